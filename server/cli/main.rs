@@ -1,0 +1,3 @@
+fn main() {
+    println!("{:#}", dsh_protocol::schema());
+}
