@@ -165,6 +165,8 @@ wire_structs! {
 
     /// Output of a tool that still runs. For people only.
     pub struct ToolProgress {
+        pub turn: u32,
+        pub step: u32,
         pub call_id: String,
         pub text: String,
     }
@@ -248,6 +250,7 @@ wire_structs! {
 
     pub struct CommandDone {
         pub command_id: String,
+        pub line: String,
         pub ok: bool,
         pub text: String,
     }

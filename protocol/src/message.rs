@@ -22,6 +22,7 @@ wire_structs! {
         pub range: Option<Range>,
     }
 
+    #[derive(Default)]
     pub struct ToolCall {
         pub id: String,
         pub name: String,

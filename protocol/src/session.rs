@@ -175,7 +175,8 @@ wire_structs! {
         pub line: String,
     }
 
-    /// `text` also reaches the conversation as a `command` node, unless there are `choices`.
+    /// `text` also reaches the conversation as a `command` node, unless it is empty or there
+    /// are `choices`.
     #[derive(Default)]
     pub struct CommandResult {
         pub ok: bool,
@@ -296,5 +297,25 @@ wire_enums! {
         File,
         Folder,
         Mention,
+    }
+}
+
+impl CommandResult {
+    pub fn done(text: impl Into<String>) -> Self {
+        Self { ok: true, text: text.into(), ..Self::default() }
+    }
+
+    pub fn failed(text: impl Into<String>) -> Self {
+        Self { ok: false, ..Self::done(text) }
+    }
+
+    /// `prompt` heads the picker.
+    pub fn choose(prompt: impl Into<String>, choices: Vec<Choice>) -> Self {
+        Self { choices, ..Self::done(prompt) }
+    }
+
+    pub fn then(mut self, action: ClientAction) -> Self {
+        self.actions.push(action);
+        self
     }
 }

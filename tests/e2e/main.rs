@@ -1,1 +1,11 @@
+//! The real binary, driven as clients drive it. Only the model is scripted.
 
+#![allow(unreachable_pub, reason = "a test binary has no public interface")]
+
+mod files;
+mod models;
+mod review;
+mod safety;
+mod sessions;
+mod spine;
+mod world;

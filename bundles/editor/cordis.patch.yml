@@ -1,0 +1,3 @@
+- insert:
+    - name: stdio-server
+    - name: web-command

@@ -1,0 +1,2 @@
+- insert:
+    - name: web-server

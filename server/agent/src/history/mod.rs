@@ -1,0 +1,5 @@
+//! Compaction and titles.
+
+pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
+    dsh_kernel::plugins![]
+}

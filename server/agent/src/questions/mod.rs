@@ -1,0 +1,5 @@
+//! `ctx.questions`.
+
+pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
+    dsh_kernel::plugins![]
+}

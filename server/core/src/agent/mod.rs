@@ -1,0 +1,97 @@
+//! A live agent: one session, one inbox, one scope, and at most one running turn.
+
+mod driver;
+pub mod events;
+mod inbox;
+mod registry;
+
+pub use driver::{AgentLoop, Turn};
+pub use inbox::{Receipt, TurnOutcome};
+pub use registry::Agents;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use dsh_kernel::Context;
+use dsh_protocol::session::AgentStatus;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedMutexGuard, watch};
+
+use crate::fail;
+use crate::session::Session;
+
+pub struct Agent {
+    pub session: Arc<Session>,
+    /// Registrations made here are seen by this agent alone, and go with it. Look services up and
+    /// dispatch events here, so that the agent's own realms and listeners apply.
+    pub ctx: Context,
+    /// Owns `ctx`, the driver and the session's lock.
+    life: Context,
+    inbox: Mutex<inbox::Inbox>,
+    wake: Notify,
+    activity: watch::Sender<Activity>,
+    /// Held during a turn, and by whatever must not overlap one.
+    exclusive: Arc<tokio::sync::Mutex<()>>,
+    other_roots: Mutex<Vec<PathBuf>>,
+    audience: watch::Sender<usize>,
+}
+
+/// The status, and how often the agent has woken, so that a watcher misses no short run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Activity {
+    pub status: AgentStatus,
+    pub wakes: u64,
+}
+
+impl Agent {
+    pub fn id(&self) -> &str {
+        self.session.id()
+    }
+
+    pub fn activity(&self) -> watch::Receiver<Activity> {
+        self.activity.subscribe()
+    }
+
+    pub fn status(&self) -> AgentStatus {
+        self.activity.borrow().status
+    }
+
+    pub async fn idle(&self) {
+        self.activity().wait_for(|activity| activity.status == AgentStatus::Idle).await.ok();
+    }
+
+    /// Holds back new turns until the guard drops. Fails while one runs.
+    pub async fn hold(&self) -> Result<OwnedMutexGuard<()>> {
+        if self.inbox.lock().turn.is_some() {
+            return Err(fail!("AGENT_BUSY", "the agent is working; wait for it, or stop it first"));
+        }
+        Ok(self.exclusive.clone().lock_owned().await)
+    }
+
+    /// The workspace: the session's folder, then the editor's other folders.
+    pub fn roots(&self) -> Vec<PathBuf> {
+        [&[self.session.cwd().to_owned()], &self.other_roots.lock()[..]].concat()
+    }
+
+    pub fn set_other_roots(&self, roots: Vec<PathBuf>) {
+        *self.other_roots.lock() = roots;
+    }
+
+    /// Counts a person who can answer approvals and questions, for as long as `ctx` lives.
+    pub fn attend(&self, ctx: &Context) -> Result<()> {
+        let audience = self.audience.clone();
+        ctx.defer(async move { audience.send_modify(|people| *people -= 1) })?;
+        self.audience.send_modify(|people| *people += 1);
+        Ok(())
+    }
+
+    pub fn audience(&self) -> watch::Receiver<usize> {
+        self.audience.subscribe()
+    }
+
+    /// Cancels and drains the turn, unwinds the scope, unregisters, and releases the session.
+    pub async fn dispose(&self) {
+        self.life.dispose().await;
+    }
+}

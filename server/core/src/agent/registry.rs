@@ -1,0 +1,130 @@
+//! `ctx.agents`: the live agents, by session id.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use dsh_kernel::{Context, NoConfig, Plugin, Service};
+use dsh_protocol::session::AgentStatus;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::events::AgentCreated;
+use super::inbox::Inbox;
+use super::{Activity, Agent};
+use crate::fail;
+use crate::launch::Stopping;
+use crate::session::{Session, Sessions};
+
+pub struct Agents {
+    ctx: Context,
+    sessions: Arc<Sessions>,
+    live: Arc<Mutex<HashMap<String, Arc<Agent>>>>,
+    /// Two clients that open one session at once must get one agent.
+    resuming: tokio::sync::Mutex<()>,
+}
+
+impl Service for Agents {
+    const KEY: &'static str = "agents";
+}
+
+impl Plugin for Agents {
+    const NAME: &'static str = "agents";
+    const NEEDS: &'static [&'static str] = &[Sessions::KEY];
+    const PROVIDES: &'static [&'static str] = &[Self::KEY];
+    type Config = NoConfig;
+
+    async fn apply(ctx: &Context, _: NoConfig) -> Result<()> {
+        let (live, resuming) = Default::default();
+        let agents = Arc::new(Self { ctx: ctx.clone(), sessions: ctx.get()?, live, resuming });
+        ctx.provide(agents.clone())?;
+        // Turns must end while the tools and the store that they use are still there.
+        Ok(ctx.on_parallel(move |_: Arc<Stopping>| {
+            let all = agents.all();
+            async move {
+                join_all(all.iter().map(|agent| agent.dispose())).await;
+                Ok(())
+            }
+        })?)
+    }
+}
+
+impl Agents {
+    pub fn get(&self, id: &str) -> Result<Arc<Agent>> {
+        let agent = self.live.lock().get(id).cloned();
+        agent.ok_or_else(|| {
+            fail!("SESSION_NOT_FOUND", "session {id} is not open; open it with `dsh/session/open`")
+        })
+    }
+
+    pub fn all(&self) -> Vec<Arc<Agent>> {
+        self.live.lock().values().cloned().collect()
+    }
+
+    pub async fn create(&self, cwd: &Path) -> Result<Arc<Agent>> {
+        self.start(self.sessions.create(cwd)?).await
+    }
+
+    /// The live agent of a session, loading the session if there is none.
+    pub async fn resume(&self, id: &str) -> Result<Arc<Agent>> {
+        let _alone = self.resuming.lock().await;
+        if let Ok(agent) = self.get(id) {
+            if !agent.inbox.lock().closed {
+                return Ok(agent);
+            }
+            agent.dispose().await;
+        }
+        self.start(self.sessions.load(id).await?).await
+    }
+
+    /// Stops a session's agent, and removes all that is stored of it.
+    pub async fn delete(&self, id: &str) -> Result<()> {
+        if let Ok(agent) = self.get(id) {
+            agent.dispose().await;
+            if agent.session.next_seq() == 0 {
+                return Ok(());
+            }
+        }
+        self.sessions.delete(id).await
+    }
+
+    pub async fn start(&self, session: Arc<Session>) -> Result<Arc<Agent>> {
+        let life = self.ctx.child(format!("agent {}", session.id()))?;
+        let started = self.bring_to_life(&life, session).await;
+        if started.is_err() {
+            life.dispose().await;
+        }
+        started
+    }
+
+    /// Effects unwind newest first: drain, stop the driver, unwind the scope, release, unregister.
+    async fn bring_to_life(&self, life: &Context, session: Arc<Session>) -> Result<Arc<Agent>> {
+        let (live, sessions, released) =
+            (self.live.clone(), self.sessions.clone(), session.clone());
+        life.defer(async move {
+            if let Err(error) = sessions.unload(&released).await {
+                tracing::error!("session {} is not wholly saved: {error:#}", released.id());
+            }
+            live.lock().remove(released.id());
+        })?;
+        let agent = Arc::new(Agent {
+            ctx: life.child(life.owner())?.scoped(),
+            life: life.clone(),
+            inbox: Mutex::new(Inbox::restore(&session)),
+            session,
+            wake: Default::default(),
+            activity: watch::Sender::new(Activity { status: AgentStatus::Idle, wakes: 0 }),
+            exclusive: Arc::default(),
+            other_roots: Mutex::default(),
+            audience: watch::Sender::new(0),
+        });
+        agent.ctx.parallel(AgentCreated { agent: agent.clone() }).await?;
+        life.spawn(agent.clone().drive())?;
+        let draining = agent.clone();
+        life.defer(async move { draining.drain().await })?;
+        self.live.lock().insert(agent.id().to_owned(), agent.clone());
+        Ok(agent)
+    }
+}

@@ -1,0 +1,1 @@
+//! Compaction, token estimates and titles.

@@ -1,0 +1,64 @@
+//! What the launcher gives the tree: where things are stored, and what the command line said.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use dsh_kernel::compose::Embedded;
+use dsh_kernel::{Service, event};
+use tokio::sync::SetOnce;
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    /// Patches, profiles and settings.
+    pub config: PathBuf,
+    /// Sessions and credentials.
+    pub data: PathBuf,
+}
+
+impl Service for Home {
+    const KEY: &'static str = "home";
+}
+
+/// The flags that front doors read.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    pub task: Option<String>,
+    pub json: bool,
+    pub resume: Option<String>,
+    pub model: Option<String>,
+    pub permission: Option<String>,
+    pub line_framing: bool,
+    pub port: Option<u16>,
+    pub no_open: bool,
+}
+
+pub struct Launch {
+    pub flags: Flags,
+    pub embedded: Arc<dyn Embedded>,
+    /// Set once every row is active. A front door waits for it before it takes work.
+    pub ready: SetOnce<()>,
+    exit_code: SetOnce<u8>,
+}
+
+impl Service for Launch {
+    const KEY: &'static str = "launch";
+}
+
+impl Launch {
+    pub fn new(flags: Flags, embedded: Arc<dyn Embedded>) -> Self {
+        Self { flags, embedded, ready: SetOnce::new(), exit_code: SetOnce::new() }
+    }
+
+    /// Asks the launcher to stop the tree and exit. The first code wins.
+    pub fn exit(&self, code: u8) {
+        self.exit_code.set(code).ok();
+    }
+
+    pub async fn exit_code(&self) -> u8 {
+        *self.exit_code.wait().await
+    }
+}
+
+/// The process is about to exit, and every row is still active.
+pub struct Stopping;
+event!(Stopping, "app/stopping", Parallel);

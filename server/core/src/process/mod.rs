@@ -1,0 +1,1 @@
+//! Processes: `ctx.subprocess` starts them in an execution world, confined by `ctx.sandbox`.

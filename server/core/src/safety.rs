@@ -1,0 +1,1 @@
+//! Permission presets, secret paths and workspace trust.

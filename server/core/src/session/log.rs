@@ -1,0 +1,210 @@
+use std::any::{Any, TypeId};
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use dsh_protocol::events::{EventData, SessionEvent, SessionHeader, SurfaceOp};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::history::{History, LoggedMessage};
+use super::request::LoggedHeader;
+use super::{SessionFile, now_ms};
+use crate::fail;
+
+pub struct Session {
+    pub header: SessionHeader,
+    pub(super) log: Mutex<Log>,
+    length: watch::Sender<u64>,
+    locals: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
+}
+
+pub(super) struct Log {
+    events: Vec<Arc<SessionEvent>>,
+    pub(super) history: History,
+    pub(super) request_header: Option<Arc<LoggedHeader>>,
+    /// The index of the newest event of each type.
+    newest: HashMap<Cow<'static, str>, usize>,
+    file: Option<Arc<dyn SessionFile>>,
+    written: usize,
+    synced: usize,
+}
+
+/// State folded from the log, kept up to date at the cost of the new events only.
+pub trait Projection: Default + Send + 'static {
+    fn apply(&mut self, event: &SessionEvent);
+}
+
+impl Session {
+    /// A session over these events that is stored nowhere.
+    pub fn new(header: SessionHeader, events: Vec<Arc<SessionEvent>>) -> Result<Self> {
+        let mut newest = HashMap::new();
+        for (index, event) in events.iter().enumerate().rev() {
+            if !newest.contains_key(&event.kind) {
+                newest.insert(event.kind.clone(), index);
+            }
+        }
+        let history = History::derive(&events).map_err(|error| {
+            fail!("SESSION_DAMAGED", "session {} is damaged: {error:#}", header.id)
+        })?;
+        let request_header = LoggedHeader::newest_in(&events)?;
+        let length = watch::Sender::new(events.len() as u64);
+        let log =
+            Log { events, history, request_header, newest, file: None, written: 0, synced: 0 };
+        Ok(Self { header, log: Mutex::new(log), length, locals: Mutex::default() })
+    }
+
+    /// Stores the session in `file`, which already holds the first `written` events.
+    pub(super) fn attach(&self, file: Arc<dyn SessionFile>, written: usize) {
+        let mut log = self.log.lock();
+        (log.file, log.written, log.synced) = (Some(file), written, written);
+    }
+
+    /// Syncs and lets go of the file and its lock.
+    pub async fn detach(&self) -> Result<()> {
+        let synced = self.sync().await;
+        self.log.lock().file = None;
+        synced
+    }
+
+    pub fn id(&self) -> &str {
+        &self.header.id
+    }
+
+    pub fn cwd(&self) -> &Path {
+        Path::new(&self.header.cwd)
+    }
+
+    /// Logs an event that the model does not see.
+    pub fn append<E: EventData>(&self, data: &E) -> Arc<SessionEvent> {
+        self.commit(data, None).expect("event data is plain JSON")
+    }
+
+    /// Logs an event that changes what the model sees. Unless `op` is a restore, the data is a
+    /// `UserMessage` or has a `message` field.
+    pub fn append_to_history<E: EventData>(
+        &self,
+        data: &E,
+        op: SurfaceOp,
+    ) -> Result<Arc<SessionEvent>> {
+        self.commit(data, Some(op))
+    }
+
+    fn commit<E: EventData>(
+        &self,
+        data: &E,
+        surface_op: Option<SurfaceOp>,
+    ) -> Result<Arc<SessionEvent>> {
+        let data = serde_json::value::to_raw_value(data)?;
+        let log = &mut *self.log.lock();
+        let index = log.events.len();
+        let (kind, ignorable) = (E::TYPE.into(), E::IGNORABLE);
+        let event =
+            SessionEvent { seq: index as u64, time: now_ms(), kind, data, ignorable, surface_op };
+        log.history.apply(&event, &log.events)?;
+        if let Some(header) = LoggedHeader::read(&event)? {
+            log.request_header = Some(header);
+        }
+        let event = Arc::new(event);
+        log.events.push(event.clone());
+        log.newest.insert(E::TYPE.into(), index);
+        // What cannot be written now stays pending, and `flush` reports why.
+        log.write().ok();
+        self.length.send_replace(index as u64 + 1);
+        Ok(event)
+    }
+
+    /// Fails unless every event has reached the operating system.
+    pub fn flush(&self) -> Result<()> {
+        self.log.lock().write()
+    }
+
+    /// Fails unless every event has reached the disk.
+    pub async fn sync(&self) -> Result<()> {
+        let (file, written) = {
+            let mut log = self.log.lock();
+            log.write()?;
+            (log.file.clone().filter(|_| log.synced < log.written), log.written)
+        };
+        if let Some(file) = file {
+            tokio::task::spawn_blocking(move || file.sync()).await??;
+            let mut log = self.log.lock();
+            log.synced = log.synced.max(written);
+        }
+        Ok(())
+    }
+
+    /// The seq that the next event will have.
+    pub fn next_seq(&self) -> u64 {
+        *self.length.borrow()
+    }
+
+    /// Returns once the event `seq` exists. With [`Self::events`], this is a cursor.
+    pub async fn reached(&self, seq: u64) {
+        self.length.subscribe().wait_for(|length| *length > seq).await.ok();
+    }
+
+    /// Up to `limit` events, from seq `from` on.
+    pub fn events(&self, from: u64, limit: usize) -> Vec<Arc<SessionEvent>> {
+        let log = self.log.lock();
+        log.events.get(from as usize..).unwrap_or_default().iter().take(limit).cloned().collect()
+    }
+
+    pub fn all_events(&self) -> Vec<Arc<SessionEvent>> {
+        self.events(0, usize::MAX)
+    }
+
+    /// The newest event of type `E`, whether or not a rewind went back over it.
+    pub fn newest_event<E: EventData>(&self) -> Option<Arc<SessionEvent>> {
+        let log = self.log.lock();
+        log.newest.get(E::TYPE).map(|index| log.events[*index].clone())
+    }
+
+    pub fn newest<E: EventData>(&self) -> Option<E> {
+        self.newest_event::<E>()?.parse()
+    }
+
+    /// The messages that the model would see now.
+    pub fn history(&self) -> Vec<Arc<LoggedMessage>> {
+        self.log.lock().history.0.clone()
+    }
+
+    /// The newest message from `plugin` that the model still sees.
+    pub fn newest_from(&self, plugin: &str) -> Option<Arc<LoggedMessage>> {
+        use dsh_protocol::message::Source::Plugin;
+        let log = self.log.lock();
+        let mut newest_first = log.history.0.iter().rev();
+        newest_first
+            .find(|each| matches!(&each.source, Plugin { plugin: name } if name == plugin))
+            .cloned()
+    }
+
+    /// A plugin's own memory for this session, made on first use and never stored.
+    pub fn local<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut locals = self.locals.lock();
+        let local = locals.entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default()));
+        local.clone().downcast().expect("locals are keyed by their type")
+    }
+
+    pub fn project<P: Projection, R>(&self, read: impl FnOnce(&P) -> R) -> R {
+        let cell = self.local::<Mutex<(P, u64)>>();
+        let (projection, next) = &mut *cell.lock();
+        for event in self.events(*next, usize::MAX) {
+            projection.apply(&event);
+            *next = event.seq + 1;
+        }
+        read(projection)
+    }
+}
+
+impl Log {
+    fn write(&mut self) -> Result<()> {
+        if let Some(file) = self.file.as_ref().filter(|_| self.written < self.events.len()) {
+            file.append(&self.events[self.written..])?;
+            self.written = self.events.len();
+        }
+        Ok(())
+    }
+}

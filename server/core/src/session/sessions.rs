@@ -1,0 +1,185 @@
+//! `ctx.sessions`: creates, loads and forks session logs.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Weak};
+
+use anyhow::Result;
+use dsh_kernel::{Context, NoConfig, Plugin, Registry, Service, event};
+use dsh_protocol::events::{
+    BUILT_IN_TYPES, EventData, LOG_VERSION, SessionEvent, SessionHeader, TurnEnd, TurnEndReason,
+    TurnStart,
+};
+use parking_lot::Mutex;
+
+use super::{Persistence, Session, StoredSession, now_ms};
+use crate::fail;
+
+/// Without a `persistence` row, sessions live in memory only.
+pub struct Sessions {
+    ctx: Context,
+    loaded: Mutex<HashMap<String, Weak<Session>>>,
+    event_types: Registry<()>,
+}
+
+pub struct SessionDeleted {
+    pub id: String,
+}
+event!(SessionDeleted, "session/deleted", Emit);
+
+impl Service for Sessions {
+    const KEY: &'static str = "sessions";
+}
+
+impl Plugin for Sessions {
+    const NAME: &'static str = "sessions";
+    const PROVIDES: &'static [&'static str] = &[Self::KEY];
+    type Config = NoConfig;
+
+    async fn apply(ctx: &Context, _: NoConfig) -> Result<()> {
+        let (loaded, event_types) = Default::default();
+        Ok(ctx.provide(Arc::new(Self { ctx: ctx.clone(), loaded, event_types }))?)
+    }
+}
+
+impl Sessions {
+    /// Lets sessions open that hold events of a type which is not ignorable.
+    pub fn declare<E: EventData>(&self, ctx: &Context) -> Result<()> {
+        Ok(self.event_types.insert(ctx, E::TYPE, ())?)
+    }
+
+    pub fn create(&self, cwd: &Path) -> Result<Arc<Session>> {
+        let cwd = cwd.to_str().filter(|_| cwd.is_absolute()).ok_or_else(|| {
+            fail!(
+                "INVALID_CWD",
+                "a session's folder must be an absolute path in Unicode, not {}",
+                cwd.display()
+            )
+        })?;
+        self.store(new_header(None, cwd), Vec::new())
+    }
+
+    /// Locks a stored session, and closes the turn that a crash left open.
+    pub async fn load(&self, id: &str) -> Result<Arc<Session>> {
+        let (stored, file) = self.persistence(id)?.open(id).await?;
+        if let Some(unknown) = stored.events.iter().find(|event| !self.understands(event)) {
+            return Err(fail!(
+                "UNKNOWN_EVENT_TYPE",
+                "session {id} holds `{}` events; enable the plugin that wrote them, or upgrade dsh",
+                unknown.kind
+            ));
+        }
+        let written = stored.events.len();
+        let session = Session::new(stored.header, stored.events)?;
+        session.attach(file, written);
+        session.close_turn(TurnEndReason::Interrupted)?;
+        Ok(self.track(session))
+    }
+
+    /// The log as it stands, loaded here or not. Nothing is locked or repaired.
+    pub async fn read(&self, id: &str) -> Result<StoredSession> {
+        let loaded = self.loaded.lock().get(id).and_then(Weak::upgrade);
+        match loaded {
+            Some(session) => Ok(StoredSession {
+                header: session.header.clone(),
+                events: session.all_events(),
+                damage: None,
+            }),
+            None => self.persistence(id)?.read(id).await,
+        }
+    }
+
+    /// A new session with the events of `source` through seq `boundary`: by default, the newest
+    /// point that lies between turns.
+    pub async fn fork(
+        &self,
+        source: &str,
+        boundary: Option<i64>,
+        child_id: Option<String>,
+    ) -> Result<Arc<Session>> {
+        let StoredSession { header, mut events, .. } = self.read(source).await?;
+        if let Some(boundary) = boundary {
+            let last = events.len() as i64 - 1;
+            if !(-1..=last).contains(&boundary) {
+                return Err(fail!(
+                    "INVALID_BOUNDARY",
+                    "the boundary must be an event's seq, at most {last}"
+                ));
+            }
+            events.truncate((boundary + 1) as usize);
+        }
+        let edge =
+            events.iter().rposition(|event| event.is::<TurnStart>() || event.is::<TurnEnd>());
+        if let Some(start) = edge.filter(|index| events[*index].is::<TurnStart>()) {
+            if boundary.is_some() {
+                return Err(fail!(
+                    "OPEN_TURN",
+                    "the boundary lies inside a turn; choose the seq of a `turn/end`"
+                ));
+            }
+            events.truncate(start);
+        }
+        let (parent_session, seed_length) = (Some(header.id), Some(events.len() as u64));
+        self.store(
+            SessionHeader { parent_session, seed_length, ..new_header(child_id, &header.cwd) },
+            events,
+        )
+    }
+
+    /// Syncs a session and releases its lock.
+    pub async fn unload(&self, session: &Session) -> Result<()> {
+        self.loaded.lock().remove(session.id());
+        session.detach().await
+    }
+
+    pub async fn delete(&self, id: &str) -> Result<()> {
+        self.persistence(id)?.delete(id).await?;
+        self.ctx.emit(&SessionDeleted { id: id.to_owned() });
+        Ok(())
+    }
+
+    fn store(&self, header: SessionHeader, events: Vec<Arc<SessionEvent>>) -> Result<Arc<Session>> {
+        if self.loaded.lock().get(&header.id).is_some_and(|session| session.strong_count() > 0) {
+            return Err(fail!(
+                "SESSION_ALREADY_EXISTS",
+                "there already is a session {}",
+                header.id
+            ));
+        }
+        let session = Session::new(header, events)?;
+        if let Some(persistence) = self.ctx.lookup::<dyn Persistence>() {
+            session.attach(persistence.create(&session.header)?, 0);
+            session.flush()?;
+        }
+        Ok(self.track(session))
+    }
+
+    fn track(&self, session: Session) -> Arc<Session> {
+        let session = Arc::new(session);
+        self.loaded.lock().insert(session.id().to_owned(), Arc::downgrade(&session));
+        session
+    }
+
+    fn understands(&self, event: &SessionEvent) -> bool {
+        event.ignorable
+            || BUILT_IN_TYPES.contains(&&*event.kind)
+            || self.event_types.get(&self.ctx, &*event.kind).is_some()
+    }
+
+    fn persistence(&self, id: &str) -> Result<Arc<dyn Persistence>> {
+        self.ctx.lookup().ok_or_else(|| {
+            fail!("SESSION_NOT_FOUND", "there is no session {id}: this profile stores none")
+        })
+    }
+}
+
+fn new_header(id: Option<String>, cwd: &str) -> SessionHeader {
+    SessionHeader {
+        version: LOG_VERSION,
+        id: id.unwrap_or_else(crate::new_id),
+        created_at: now_ms(),
+        cwd: cwd.to_owned(),
+        parent_session: None,
+        seed_length: None,
+    }
+}

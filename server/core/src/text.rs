@@ -1,0 +1,37 @@
+//! Shortening and quoting text.
+
+use std::borrow::Cow;
+
+/// At most `max_bytes` of `text` and an ellipsis.
+pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(max_bytes)]).into()
+}
+
+/// The first `head` and last `tail` bytes, around a line that says how much is left out.
+pub fn head_and_tail(text: &str, head: usize, tail: usize) -> Cow<'_, str> {
+    if text.len() <= head + tail {
+        return text.into();
+    }
+    let (end, start) = (text.floor_char_boundary(head), text.ceil_char_boundary(text.len() - tail));
+    format!("{}\n[… {} bytes left out …]\n{}", &text[..end], start - end, &text[start..]).into()
+}
+
+/// A Markdown code block that `text` cannot break out of.
+pub fn code_block(language: &str, text: &str) -> String {
+    let fence = "`".repeat(longest_backtick_run(text).max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
+}
+
+/// Markdown inline code that `text` cannot break out of.
+pub fn code_span(text: &str) -> String {
+    let run = longest_backtick_run(text);
+    let (ticks, pad) = ("`".repeat(run + 1), if run > 0 { " " } else { "" });
+    format!("{ticks}{pad}{}{pad}{ticks}", text.replace(['\n', '\r'], " "))
+}
+
+fn longest_backtick_run(text: &str) -> usize {
+    text.split(|character| character != '`').map(str::len).max().unwrap_or(0)
+}

@@ -1,0 +1,5 @@
+//! Review, rewind and snapshots.
+
+pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
+    dsh_kernel::plugins![]
+}

@@ -1,0 +1,5 @@
+//! `bash` and the `job_*` tools.
+
+pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
+    dsh_kernel::plugins![]
+}

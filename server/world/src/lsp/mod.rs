@@ -1,0 +1,5 @@
+//! `ctx.lsp`: language servers over stdio.
+
+pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
+    dsh_kernel::plugins![]
+}

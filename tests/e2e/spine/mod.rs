@@ -1,0 +1,1 @@
+//! Composition, the wire, the loop and the front doors.

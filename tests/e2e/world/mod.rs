@@ -1,0 +1,1 @@
+//! Credentials, terminals, language servers and the remote world.
