@@ -1,1 +1,2 @@
-# Rows of the base bundle.
+- insert:
+    - name: session-store

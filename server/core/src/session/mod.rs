@@ -1,5 +1,6 @@
 //! The append-only session log, and all that derives from it.
 
+mod export;
 mod history;
 mod log;
 mod persistence;
@@ -7,6 +8,7 @@ mod repair;
 mod request;
 mod sessions;
 
+pub use export::{export, to_jsonl};
 pub use history::{LoggedMessage, timeline};
 pub use log::{Projection, Session};
 pub use persistence::{Persistence, SessionFile, StoredSession};

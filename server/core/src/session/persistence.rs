@@ -37,7 +37,11 @@ pub trait Persistence: Send + Sync + 'static {
     /// Reads a log without locking or changing it.
     async fn read(&self, id: &str) -> Result<StoredSession>;
 
+    /// Leaves out sessions that never had a prompt or a title, and those that cannot be read.
     async fn list(&self, params: ListParams) -> Result<SessionList>;
+
+    /// Every stored session, newest first, with none left out.
+    async fn ids(&self) -> Result<Vec<String>>;
 
     /// Removes the log and its folder. Fails with `SESSION_BUSY` while a process has it open.
     async fn delete(&self, id: &str) -> Result<()>;

@@ -1,5 +1,12 @@
-//! Session files: storage, listing, search and export.
+//! Session files: storage, listing, search and the commands that manage them.
+
+mod file;
+mod index;
+mod listing;
+mod parse;
+mod search;
+mod store;
 
 pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
-    dsh_kernel::plugins![]
+    dsh_kernel::plugins![store::JsonlStore]
 }
