@@ -1,1 +1,4 @@
-# Rows of the base bundle.
+- insert:
+    - name: credentials
+    - name: questions
+    - name: tool-ask-user

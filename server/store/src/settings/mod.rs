@@ -1,5 +1,9 @@
-//! `ctx.settings` and `ctx.credentials`.
+//! `ctx.credentials`, and the filter that keeps keys out of tool results.
+
+mod credentials;
+mod key_file;
+mod redaction;
 
 pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
-    dsh_kernel::plugins![]
+    dsh_kernel::plugins![credentials::LocalCredentials]
 }
