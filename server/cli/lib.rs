@@ -1,1 +1,87 @@
+//! The launcher: reads the flags, composes the rows, boots them, and stops them in order.
+
+mod arguments;
+mod boot;
+mod commands;
+mod embedded;
+mod logging;
+mod signals;
+
+pub use boot::{App, Setup, catalog};
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use dsh_kernel::compose;
+
+use arguments::{Arguments, Command};
+use signals::{Signals, TERMINATED};
+
+const STOP_DEADLINE: Duration = Duration::from_secs(5);
+const MAX_WORKERS: usize = 4;
+
+pub fn main() -> ! {
+    let code = run(Arguments::parse()).unwrap_or_else(|error| {
+        eprintln!("dsh: {error:#}");
+        2
+    });
+    std::process::exit(code.into())
+}
+
+fn run(arguments: Arguments) -> Result<u8> {
+    logging::start(arguments.log_file.as_deref())?;
+    let setup = || boot::home().map(|home| arguments.setup(home));
+    let text = match &arguments.command {
+        Some(Command::Schema) => format!("{:#}\n", dsh_protocol::schema()),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "dsh", &mut script);
+            String::from_utf8(script)?
+        }
+        _ if arguments.dump_config => compose::dump(&setup()?.rows()?)?,
+        _ if arguments.dump_default_config => compose::dump(&setup()?.default_rows()?)?,
+        _ => {
+            let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+            let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+            let setup = setup()?;
+            let code = runtime.block_on(serve(setup, arguments.command));
+            // Dropping the runtime would wait for the thread that reads stdin.
+            std::mem::forget(runtime);
+            return code;
+        }
+    };
+    // A reader that has seen enough, such as `head`, is no error.
+    std::io::stdout().write_all(text.as_bytes()).ok();
+    Ok(0)
+}
+
+async fn serve(setup: Setup, command: Option<Command>) -> Result<u8> {
+    let mut signals = Signals::listen()?;
+    let has_task = command.is_some() || setup.profile == "headless";
+    let app = setup.boot(catalog()).await?;
+    let work = async {
+        match command {
+            // Front doors wait for `ready`, so housekeeping has the services without them.
+            Some(command) => commands::run(&app.ctx, command).await,
+            None => {
+                app.launch.ready.set(()).ok();
+                Ok(app.launch.exit_code().await)
+            }
+        }
+    };
+    let code = tokio::select! {
+        biased;
+        // Being told to stop is how a server ends, but it leaves a task unfinished.
+        code = signals.next() => Ok(if code == TERMINATED && !has_task { 0 } else { code }),
+        code = work => code,
+    };
+    tokio::select! {
+        () = app.stop() => {}
+        () = tokio::time::sleep(STOP_DEADLINE) => tracing::error!("gave up waiting for plugins to stop"),
+        code = signals.next() => return Ok(code),
+    }
+    code
+}
 

@@ -1,3 +1,3 @@
 fn main() {
-    println!("{:#}", dsh_protocol::schema());
+    dsh::main()
 }

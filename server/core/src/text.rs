@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+const ESCAPED: &[char] = &['\\', '`', '*', '[', '<'];
+
 /// At most `max_bytes` of `text` and an ellipsis.
 pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
     if text.len() <= max_bytes {
@@ -34,4 +36,30 @@ pub fn code_span(text: &str) -> String {
 
 fn longest_backtick_run(text: &str) -> usize {
     text.split(|character| character != '`').map(str::len).max().unwrap_or(0)
+}
+
+/// Markdown that shows `text` as it stands: no links, images or HTML. Code spans stay.
+pub fn markdown_text(text: &str) -> String {
+    let has_plain_spans = text.matches('`').count().is_multiple_of(2) && !text.contains("``") && !text.contains('\n');
+    let (mut escaped, mut in_span) = (String::new(), false);
+    for character in text.chars() {
+        if character == '`' && has_plain_spans {
+            in_span = !in_span;
+        } else if !in_span && ESCAPED.contains(&character) {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
+}
+
+/// Undoes [`markdown_text`], for a terminal.
+pub fn plain_text(markdown: &str) -> String {
+    let mut characters = markdown.chars().peekable();
+    let mut next = || {
+        let character = characters.next()?;
+        let escaped = characters.next_if(|next| character == '\\' && ESCAPED.contains(next));
+        Some(escaped.unwrap_or(character))
+    };
+    std::iter::from_fn(&mut next).collect()
 }

@@ -4,10 +4,12 @@ mod driver;
 pub mod events;
 mod inbox;
 mod registry;
+mod turns;
 
 pub use driver::{AgentLoop, Turn};
 pub use inbox::{Receipt, TurnOutcome};
 pub use registry::Agents;
+pub use turns::PastTurn;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,0 +1,90 @@
+//! From a profile's name to a running tree of plugins.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use dsh_core::launch::{Flags, Home, Launch, Stopping};
+use dsh_kernel::compose::{Layer, Row, Sources, Substitutions, compose};
+use dsh_kernel::{Catalog, Context, Tree};
+use etcetera::BaseStrategy;
+
+use crate::embedded::BuiltIn;
+
+/// Every built-in plugin.
+pub fn catalog() -> Catalog {
+    let crates = [
+        dsh_core::plugins(),
+        dsh_agent::plugins(),
+        dsh_models::plugins(),
+        dsh_world::plugins(),
+        dsh_tools::plugins(),
+        dsh_store::plugins(),
+        dsh_rpc::plugins(),
+    ];
+    let mut catalog = Catalog::default();
+    catalog.extend(crates.concat());
+    catalog
+}
+
+pub(crate) fn home() -> Result<Home> {
+    if let Some(home) = std::env::var_os("DSH_HOME").filter(|home| !home.is_empty()) {
+        let home = std::path::absolute(home)?;
+        return Ok(Home { config: home.clone(), data: home });
+    }
+    let platform = etcetera::choose_base_strategy().context("there is no home folder; set DSH_HOME")?;
+    Ok(Home { config: platform.config_dir().join("dsh"), data: platform.data_dir().join("dsh") })
+}
+
+pub struct Setup {
+    pub home: Home,
+    pub profile: String,
+    pub patches: Vec<PathBuf>,
+    pub flags: Flags,
+}
+
+pub struct App {
+    pub ctx: Context,
+    pub launch: Arc<Launch>,
+}
+
+impl Setup {
+    pub fn rows(&self) -> Result<Vec<Row>> {
+        rows_of(&self.sources().layers(&self.patches)?)
+    }
+
+    pub fn default_rows(&self) -> Result<Vec<Row>> {
+        rows_of(&self.sources().default_layers()?)
+    }
+
+    fn sources(&self) -> Sources<'_> {
+        Sources { embedded: &BuiltIn, home: &self.home.config, profile: &self.profile }
+    }
+
+    /// Starts every row. Front doors stay shut until `launch.ready` is set.
+    pub async fn boot(self, catalog: Catalog) -> Result<App> {
+        let (ctx, rows, catalog) = (Context::root(), self.rows()?, Arc::new(catalog));
+        let launch = Arc::new(Launch::new(self.flags, Arc::new(BuiltIn)));
+        let substitutions = Substitutions { home: self.home.config.clone() };
+        ctx.provide(Arc::new(self.home))?;
+        ctx.provide(launch.clone())?;
+        ctx.provide(catalog.clone())?;
+        Tree::boot(&ctx, &catalog, &rows, &substitutions).await?;
+        Ok(App { ctx, launch })
+    }
+}
+
+impl App {
+    pub async fn stop(&self) {
+        if let Err(error) = self.ctx.parallel(Stopping).await {
+            tracing::error!("while stopping: {error:#}");
+        }
+        self.ctx.dispose().await;
+    }
+}
+
+fn rows_of(layers: &[Layer]) -> Result<Vec<Row>> {
+    let composition = compose(layers)?;
+    composition.warnings.iter().for_each(|warning| eprintln!("dsh: warning: {warning}"));
+    Ok(composition.rows)
+}

@@ -1,0 +1,132 @@
+//! Runs one task with no server: progress on stderr, the answer on stdout.
+
+mod progress;
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, ensure};
+use dsh_core::agent::{Agent, Agents};
+use dsh_core::commands::{self, Commands};
+use dsh_core::launch::{Flags, Launch, Stopping};
+use dsh_core::llm::Llm;
+use dsh_kernel::{Context, Plugin, Service};
+use dsh_protocol::events::{CancelCause, TurnEndReason};
+use dsh_protocol::session::Content;
+use dsh_wire::MAX_FRAME_BYTES;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::io::AsyncReadExt;
+
+use crate::methods::agent::user_message;
+use progress::Progress;
+
+pub(crate) struct OneShot;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    /// The task, when the command line gives none.
+    task: Option<String>,
+    /// Printed on stderr first.
+    intro: Option<String>,
+    /// Work in a temporary folder that holds these files, instead of the current one.
+    scratch: Option<BTreeMap<PathBuf, String>>,
+}
+
+impl Plugin for OneShot {
+    const NAME: &'static str = "one-shot";
+    const NEEDS: &'static [&'static str] = &[Launch::KEY];
+    type Config = Config;
+
+    async fn apply(ctx: &Context, config: Config) -> Result<()> {
+        let (launch, owner) = (ctx.get::<Launch>()?, ctx.clone());
+        Ok(ctx.spawn(async move {
+            launch.ready.wait().await;
+            let outcome = dsh_kernel::contain(run(&owner, &launch.flags, config)).await;
+            launch.exit(outcome.map_or_else(
+                |error| {
+                    eprintln!("dsh: {error:#}");
+                    2
+                },
+                |completed| (!completed).into(),
+            ));
+            Ok(())
+        })?)
+    }
+}
+
+/// Returns whether the task completed.
+async fn run(ctx: &Context, flags: &Flags, config: Config) -> Result<bool> {
+    let task = match flags.task.clone().or(config.task) {
+        Some(task) if task != "-" => task,
+        _ => task_from_stdin().await?,
+    };
+    ensure!(!task.trim().is_empty(), "the task is empty; pass it as an argument or on stdin");
+    config.intro.inspect(|intro| eprintln!("{}", intro.trim_end()));
+    let agents = ctx.require::<Agents>()?;
+    let agent = match (&flags.resume, config.scratch) {
+        (Some(id), _) => agents.resume(id).await?,
+        (None, Some(files)) => agents.create(&scratch_folder(ctx, files)?).await?,
+        (None, None) => agents.create(&std::env::current_dir()?).await?,
+    };
+    let progress = Progress::follow(ctx, &agent, flags.json)?;
+    if let Some(model) = &flags.model {
+        agent.ctx.require::<Llm>()?.select(&agent, model)?;
+    }
+    let interrupted = agent.clone();
+    ctx.with_priority(-1).on_parallel(move |_: Arc<Stopping>| {
+        interrupted.cancel(CancelCause::User);
+        async { Ok(()) }
+    })?;
+    let (completed, answer) = work(&agent, task).await?;
+    progress.finish(&answer);
+    Ok(completed)
+}
+
+/// A task that names a slash command runs that command.
+async fn work(agent: &Arc<Agent>, task: String) -> Result<(bool, String)> {
+    let registry = agent.ctx.require::<Commands>()?;
+    let is_known = |(name, _): (&str, &str)| registry.list(agent).iter().any(|info| info.name == name);
+    let mut outcome = (true, String::new());
+    let last_turn = Arc::new(parking_lot::Mutex::new(None));
+    let seen = last_turn.clone();
+    agent.ctx.on(move |ended: &dsh_core::agent::events::TurnEnded| *seen.lock() = Some(ended.outcome.clone()))?;
+    if commands::split(&task).is_some_and(is_known) {
+        let result = registry.run(agent, &task).await?;
+        let choices = result.choices.iter().map(|choice| format!("\n{}\t{}", choice.line, choice.label));
+        outcome = (result.ok, result.text + &choices.collect::<String>());
+    } else {
+        agent.followup(user_message(Content::Text(task))?);
+    }
+    agent.idle().await;
+    if let Some(turn) = last_turn.lock().take() {
+        outcome = (turn.result.reason == TurnEndReason::Completed, turn.result.text.clone());
+    }
+    Ok(outcome)
+}
+
+async fn task_from_stdin() -> Result<String> {
+    ensure!(!std::io::stdin().is_terminal(), "there is no task; pass it as an argument or on stdin");
+    let mut bytes = Vec::new();
+    tokio::io::stdin().take(MAX_FRAME_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
+    ensure!(bytes.len() <= MAX_FRAME_BYTES, "the task is over the limit of 64 MiB");
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!malformed, "the task on stdin is not UTF-8 text");
+    Ok(text.trim_end().to_owned())
+}
+
+fn scratch_folder(ctx: &Context, files: BTreeMap<PathBuf, String>) -> Result<PathBuf> {
+    let folder = tempfile::Builder::new().prefix("dsh-scratch-").tempdir()?;
+    for (name, text) in files {
+        ensure!(name.is_relative(), "the scratch file {} must have a relative path", name.display());
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().context("a scratch file needs a name")?)?;
+        std::fs::write(path, text)?;
+    }
+    let path = folder.path().to_owned();
+    ctx.defer(async move { drop(folder) })?;
+    Ok(path)
+}

@@ -1,0 +1,49 @@
+//! Serves one client on standard input and output, and ends the process with it.
+
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use dsh_core::launch::Launch;
+use dsh_kernel::{Context, NoConfig, Plugin, Service};
+use dsh_wire::{Connection, Framing};
+
+use crate::client::Client;
+use crate::dispatch::Dispatcher;
+
+const ON_A_TERMINAL: &str = "\
+Without a task, dsh serves an editor over stdin and stdout, and this is a terminal.
+
+  dsh \"fix the failing test\"   run one task in this folder
+  dsh --profile web            chat in a browser
+  dsh --profile demo           watch a task, with no key
+  dsh --help                   everything else";
+
+/// Needs nothing that can reload, since an editor never sends `initialize` twice.
+pub(crate) struct StdioServer;
+
+impl Plugin for StdioServer {
+    const NAME: &'static str = "stdio-server";
+    const NEEDS: &'static [&'static str] = &[Launch::KEY];
+    type Config = NoConfig;
+
+    async fn apply(ctx: &Context, _: NoConfig) -> Result<()> {
+        let (launch, owner) = (ctx.get::<Launch>()?, ctx.clone());
+        Ok(ctx.spawn(async move {
+            launch.ready.wait().await;
+            if std::io::stdin().is_terminal() {
+                eprintln!("{ON_A_TERMINAL}");
+                launch.exit(2);
+                return Ok(());
+            }
+            let framing = if launch.flags.line_framing { Framing::Lines } else { Framing::Headers };
+            let connection = Connection::over(tokio::io::stdin(), tokio::io::stdout(), framing);
+            let served = async {
+                let client = Client::new(&owner, connection.peer())?;
+                Ok(connection.serve(Dispatcher::new(client)?).await?)
+            };
+            let served: Result<()> = served.await;
+            launch.exit(served.inspect_err(|error| eprintln!("dsh: {error:#}")).is_err().into());
+            Ok(())
+        })?)
+    }
+}
