@@ -71,6 +71,7 @@ wire_structs! {
         pub limit: Option<usize>,
     }
 
+    #[derive(Default)]
     pub struct NodePage {
         pub nodes: Vec<Node>,
         pub has_more: bool,

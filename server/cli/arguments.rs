@@ -44,6 +44,9 @@ pub(crate) struct Arguments {
     /// Print the session's events, one JSON object a line, instead of the answer
     #[arg(long, help_heading = "One task")]
     json: bool,
+    /// Work in this folder instead of the current one
+    #[arg(long, value_name = "FOLDER", conflicts_with = "resume", help_heading = "One task")]
+    cwd: Option<PathBuf>,
     /// Continue this session
     #[arg(long, value_name = "ID", help_heading = "One task")]
     resume: Option<String>,
@@ -94,6 +97,7 @@ impl Arguments {
         let implied = if self.task.is_some() { "headless" } else { "editor" };
         let flags = Flags {
             task: self.task.clone(),
+            cwd: self.cwd.clone(),
             json: self.json,
             resume: self.resume.clone(),
             model: self.model.clone(),

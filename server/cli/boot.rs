@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use dsh_core::launch::{Flags, Home, Launch, Stopping};
+use dsh_core::settings::Settings;
 use dsh_kernel::compose::{Layer, Row, Sources, Substitutions, compose};
 use dsh_kernel::{Catalog, Context, Tree};
 use etcetera::BaseStrategy;
@@ -49,8 +50,12 @@ pub struct App {
 }
 
 impl Setup {
-    pub fn rows(&self) -> Result<Vec<Row>> {
-        rows_of(&self.sources().layers(&self.patches)?)
+    /// The rows with every patch and the user's settings applied.
+    pub fn rows(&self, catalog: &Catalog) -> Result<(Vec<Row>, Settings)> {
+        let mut rows = rows_of(&self.sources().layers(&self.patches)?)?;
+        let settings = Settings::read(&self.home)?;
+        settings.apply(&mut rows, catalog)?;
+        Ok((rows, settings))
     }
 
     pub fn default_rows(&self) -> Result<Vec<Row>> {
@@ -63,7 +68,9 @@ impl Setup {
 
     /// Starts every row. Front doors stay shut until `launch.ready` is set.
     pub async fn boot(self, catalog: Catalog) -> Result<App> {
-        let (ctx, rows, catalog) = (Context::root(), self.rows()?, Arc::new(catalog));
+        let (rows, settings) = self.rows(&catalog)?;
+        let (ctx, catalog) = (Context::root(), Arc::new(catalog));
+        ctx.provide(Arc::new(settings))?;
         let launch = Arc::new(Launch::new(self.flags, Arc::new(BuiltIn)));
         let substitutions = Substitutions { home: self.home.config.clone() };
         ctx.provide(Arc::new(self.home))?;

@@ -40,7 +40,7 @@ fn run(arguments: Arguments) -> Result<u8> {
             clap_complete::generate(*shell, &mut Arguments::command(), "dsh", &mut script);
             String::from_utf8(script)?
         }
-        _ if arguments.dump_config => compose::dump(&setup()?.rows()?)?,
+        _ if arguments.dump_config => compose::dump(&setup()?.rows(&catalog())?.0)?,
         _ if arguments.dump_default_config => compose::dump(&setup()?.default_rows()?)?,
         _ => {
             let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);

@@ -9,3 +9,4 @@ mod safety;
 mod sessions;
 mod spine;
 mod world;
+mod support;

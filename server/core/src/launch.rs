@@ -23,6 +23,7 @@ impl Service for Home {
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
     pub task: Option<String>,
+    pub cwd: Option<PathBuf>,
     pub json: bool,
     pub resume: Option<String>,
     pub model: Option<String>,

@@ -141,6 +141,7 @@ async fn read(
             peer.resolve(&id, outcome);
             continue;
         }
+        peer.count_received();
         let cost = bytes.clamp(MIN_MESSAGE_COST, MAX_FRAME_BYTES) as u32;
         inbox.send((message, room.clone().acquire_many_owned(cost).await.ok())).ok();
     }
@@ -180,6 +181,7 @@ async fn dispatch(
                     let mut answer = guarded(answer).boxed();
                     if let std::task::Poll::Ready(outcome) = poll!(&mut answer) {
                         peer.respond(&id, outcome).await;
+                        peer.count_started();
                         continue;
                     }
                     let (cancel, peer) = (CancellationToken::new(), peer.clone());
@@ -199,6 +201,7 @@ async fn dispatch(
             Incoming::Invalid { id, error } => peer.respond(&id, Err(error)).await,
             Incoming::Response { .. } => {}
         }
+        peer.count_started();
         // A flood waits here, and then in the pipe, instead of in memory.
         if running.len() >= MAX_RUNNING_REQUESTS
             && let Some(Ok(id)) = running.join_next().await

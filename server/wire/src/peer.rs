@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::message::{self, Outcome, RpcError};
@@ -27,13 +27,16 @@ struct Shared {
     awaited: Mutex<HashMap<u64, oneshot::Sender<Answer>>>,
     next_id: AtomicU64,
     closed: CancellationToken,
+    /// How many messages have been read, and how many of them started.
+    received: AtomicU64,
+    started: watch::Sender<u64>,
 }
 
 impl Peer {
     pub(crate) fn new() -> (Self, mpsc::Receiver<Bytes>) {
         let (outbox, queued) = mpsc::channel(OUTBOX_MESSAGES);
-        let (awaited, next_id, closed) = Default::default();
-        (Self(Arc::new(Shared { outbox, awaited, next_id, closed })), queued)
+        let (awaited, next_id, closed, received, started) = Default::default();
+        (Self(Arc::new(Shared { outbox, awaited, next_id, closed, received, started })), queued)
     }
 
     pub async fn notify(&self, method: &str, params: &impl Serialize) -> Result<(), RpcError> {
@@ -56,6 +59,20 @@ impl Peer {
         serde_json::from_value(result).map_err(|error| {
             RpcError::internal(format!("the answer to `{method}` is not valid: {error}"))
         })
+    }
+
+    /// An answer overtakes queued notifications. This waits until those sent before it are handled.
+    pub async fn caught_up(&self) {
+        let (received, mut started) = (self.0.received.load(Ordering::SeqCst), self.0.started.subscribe());
+        self.0.closed.run_until_cancelled(started.wait_for(|started| *started >= received)).await;
+    }
+
+    pub(crate) fn count_received(&self) {
+        self.0.received.fetch_add(1, Ordering::SeqCst);
+    }
+
+    pub(crate) fn count_started(&self) {
+        self.0.started.send_modify(|started| *started += 1);
     }
 
     /// Ends the connection once what is queued has been written.

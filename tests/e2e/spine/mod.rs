@@ -1,1 +1,3 @@
 //! Composition, the wire, the loop and the front doors.
+
+mod turns;

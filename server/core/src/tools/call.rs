@@ -7,6 +7,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::Agent;
+use crate::credentials::Credentials;
 use crate::session::message;
 
 /// What a call may do. Only `Read` calls run beside others.
@@ -37,7 +38,11 @@ impl Call {
     /// Shows people output of the running call. It is logged, so the tool bounds how much it sends.
     pub fn progress(&self, text: impl Into<String>) {
         let (turn, step, call_id) = (self.turn, self.step, self.id.clone());
-        self.agent.session.append(&ToolProgress { turn, step, call_id, text: text.into() });
+        let mut text = text.into();
+        if let Some(credentials) = self.agent.ctx.lookup::<dyn Credentials>() {
+            text = credentials.redact(&text);
+        }
+        self.agent.session.append(&ToolProgress { turn, step, call_id, text });
     }
 }
 

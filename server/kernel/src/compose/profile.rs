@@ -37,8 +37,12 @@ struct ProfileManifest {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Profile {
     bundles: Vec<String>,
+    /// For a profile that serves another dsh, whose home patch may be the very same file.
+    #[serde(default)]
+    skip_home_patch: bool,
 }
 
 #[derive(Deserialize)]
@@ -63,8 +67,9 @@ impl Sources<'_> {
     /// The bundles, the profile's patch, the home patch, then each of `patches`.
     pub fn layers(&self, patches: &[PathBuf]) -> Result<Vec<Layer>> {
         let mut layers = self.default_layers()?;
-        for optional in [self.profile_folder().join(PATCH), self.home.join(PATCH)] {
-            layers.extend(file_layer(&optional)?);
+        layers.extend(file_layer(&self.profile_folder().join(PATCH))?);
+        if !self.profile()?.skip_home_patch {
+            layers.extend(file_layer(&self.home.join(PATCH))?);
         }
         for path in patches {
             let missing = || format!("--patch {}: no such file", path.display());

@@ -70,7 +70,7 @@ async fn run(ctx: &Context, flags: &Flags, config: Config) -> Result<bool> {
     let agent = match (&flags.resume, config.scratch) {
         (Some(id), _) => agents.resume(id).await?,
         (None, Some(files)) => agents.create(&scratch_folder(ctx, files)?).await?,
-        (None, None) => agents.create(&std::env::current_dir()?).await?,
+        (None, None) => agents.create(&std::path::absolute(flags.cwd.as_deref().unwrap_or(".".as_ref()))?).await?,
     };
     let progress = Progress::follow(ctx, &agent, flags.json)?;
     if let Some(model) = &flags.model {

@@ -1,0 +1,3 @@
+//! An editor with buffers.
+
+pub struct TestEditor;

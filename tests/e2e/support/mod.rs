@@ -1,0 +1,25 @@
+//! What scenarios are made of: `use crate::support::*`.
+
+#![allow(dead_code, unused_imports)]
+
+mod client;
+mod editor;
+mod scene;
+
+pub use anyhow::{Context as _, Result};
+pub use client::{Client, eventually};
+pub use dsh_test_model::*;
+pub use editor::TestEditor;
+pub use scene::{Outcome, Scene};
+pub use serde_json::{Value, json};
+
+/// Like `assert!(text.contains(part))`, but shows the text.
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
+}
+
+#[track_caller]
+pub fn assert_lacks(text: impl AsRef<str>, part: &str) {
+    assert!(!text.as_ref().contains(part), "did not expect {part:?} in:\n{}", text.as_ref());
+}
