@@ -106,6 +106,11 @@ impl Arguments {
             port: self.port,
             no_open: self.no_open,
         };
-        Setup { home, profile: self.profile.as_deref().unwrap_or(implied).to_owned(), patches: self.patch.clone(), flags }
+        Setup {
+            home,
+            profile: self.profile.as_deref().unwrap_or(implied).to_owned(),
+            patches: self.patch.clone(),
+            flags,
+        }
     }
 }

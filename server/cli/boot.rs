@@ -33,7 +33,8 @@ pub(crate) fn home() -> Result<Home> {
         let home = std::path::absolute(home)?;
         return Ok(Home { config: home.clone(), data: home });
     }
-    let platform = etcetera::choose_base_strategy().context("there is no home folder; set DSH_HOME")?;
+    let platform =
+        etcetera::choose_base_strategy().context("there is no home folder; set DSH_HOME")?;
     Ok(Home { config: platform.config_dir().join("dsh"), data: platform.data_dir().join("dsh") })
 }
 

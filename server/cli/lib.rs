@@ -43,8 +43,12 @@ fn run(arguments: Arguments) -> Result<u8> {
         _ if arguments.dump_config => compose::dump(&setup()?.rows(&catalog())?.0)?,
         _ if arguments.dump_default_config => compose::dump(&setup()?.default_rows()?)?,
         _ => {
-            let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
-            let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+            let workers =
+                std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+            let runtime = tokio::runtime::Builder::new_multi_thread()
+                .worker_threads(workers)
+                .enable_all()
+                .build()?;
             let setup = setup()?;
             let code = runtime.block_on(serve(setup, arguments.command));
             // Dropping the runtime would wait for the thread that reads stdin.
@@ -84,4 +88,3 @@ async fn serve(setup: Setup, command: Option<Command>) -> Result<u8> {
     }
     code
 }
-

@@ -11,7 +11,9 @@ use tracing_subscriber::prelude::*;
 
 pub(crate) fn start(file: Option<&Path>) -> Result<()> {
     let level = match std::env::var("DSH_LOG") {
-        Ok(level) => level.parse().ok().context("DSH_LOG must be off, error, warn, info, debug or trace")?,
+        Ok(level) => {
+            level.parse().ok().context("DSH_LOG must be off, error, warn, info, debug or trace")?
+        }
         Err(_) => LevelFilter::WARN,
     };
     let writer = match file {
@@ -21,10 +23,16 @@ pub(crate) fn start(file: Option<&Path>) -> Result<()> {
             #[cfg(unix)]
             std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
             let file = options.append(true).create(true).open(path);
-            BoxMakeWriter::new(file.with_context(|| format!("cannot write the log file {}", path.display()))?)
+            BoxMakeWriter::new(
+                file.with_context(|| format!("cannot write the log file {}", path.display()))?,
+            )
         }
     };
     // Libraries trace whole requests, keys included, so only their warnings get through.
-    let filter = Targets::new().with_target("dsh", level).with_default(level.min(LevelFilter::WARN));
-    Ok(tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().with_writer(writer)).with(filter).try_init()?)
+    let filter =
+        Targets::new().with_target("dsh", level).with_default(level.min(LevelFilter::WARN));
+    Ok(tracing_subscriber::registry()
+        .with(tracing_subscriber::fmt::layer().with_writer(writer))
+        .with(filter)
+        .try_init()?)
 }

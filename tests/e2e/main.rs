@@ -8,5 +8,5 @@ mod review;
 mod safety;
 mod sessions;
 mod spine;
-mod world;
 mod support;
+mod world;

@@ -40,7 +40,8 @@ fn longest_backtick_run(text: &str) -> usize {
 
 /// Markdown that shows `text` as it stands: no links, images or HTML. Code spans stay.
 pub fn markdown_text(text: &str) -> String {
-    let has_plain_spans = text.matches('`').count().is_multiple_of(2) && !text.contains("``") && !text.contains('\n');
+    let has_plain_spans =
+        text.matches('`').count().is_multiple_of(2) && !text.contains("``") && !text.contains('\n');
     let (mut escaped, mut in_span) = (String::new(), false);
     for character in text.chars() {
         if character == '`' && has_plain_spans {

@@ -30,7 +30,14 @@ pub(crate) struct Client {
 impl Client {
     pub(crate) fn new(parent: &Context, peer: Peer) -> Result<Arc<Self>> {
         let (capabilities, roots, subscriptions, unstarted) = Default::default();
-        Ok(Arc::new(Self { ctx: parent.child("a client")?, peer, capabilities, roots, subscriptions, unstarted }))
+        Ok(Arc::new(Self {
+            ctx: parent.child("a client")?,
+            peer,
+            capabilities,
+            roots,
+            subscriptions,
+            unstarted,
+        }))
     }
 
     pub(crate) async fn notify<M: Method>(&self, params: &M::Params) -> Result<()> {
@@ -61,7 +68,11 @@ impl Client {
     }
 
     /// Only from an inline request, or before [`Self::start_subscriptions`].
-    pub(crate) async fn subscribe(&self, agent: Arc<Agent>, after_seq: Option<i64>) -> Result<OpenedSession> {
+    pub(crate) async fn subscribe(
+        &self,
+        agent: Arc<Agent>,
+        after_seq: Option<i64>,
+    ) -> Result<OpenedSession> {
         self.share_roots(&agent);
         let (subscription, opened) = Subscription::open(self, agent, after_seq)?;
         self.unstarted.lock().push(subscription.clone());
@@ -80,7 +91,12 @@ impl Client {
 
     pub(crate) fn subscription(&self, session_id: &str) -> Result<Arc<Subscription>> {
         let found = self.subscriptions.lock().get(session_id).cloned();
-        found.ok_or_else(|| fail!("SESSION_NOT_FOUND", "session {session_id} is not open here; open it with `dsh/session/open`"))
+        found.ok_or_else(|| {
+            fail!(
+                "SESSION_NOT_FOUND",
+                "session {session_id} is not open here; open it with `dsh/session/open`"
+            )
+        })
     }
 
     pub(crate) fn subscriptions(&self) -> Vec<Arc<Subscription>> {

@@ -14,7 +14,8 @@ use crate::lsp::Lsp;
 use crate::methods::Table;
 
 /// Later messages may name the session that these open, and its events must follow their answer.
-const INLINE: &[&str] = &["initialize", "shutdown", NewSession::NAME, OpenSession::NAME, ForkSession::NAME];
+const INLINE: &[&str] =
+    &["initialize", "shutdown", NewSession::NAME, OpenSession::NAME, ForkSession::NAME];
 
 pub(crate) struct Dispatcher {
     client: Arc<Client>,
@@ -25,15 +26,26 @@ pub(crate) struct Dispatcher {
 
 impl Dispatcher {
     pub(crate) fn new(client: Arc<Client>) -> Result<Self> {
-        Ok(Self { table: Table::new(client.clone())?, lsp: Lsp::new(client.clone()), client, shut_down: false })
+        Ok(Self {
+            table: Table::new(client.clone())?,
+            lsp: Lsp::new(client.clone()),
+            client,
+            shut_down: false,
+        })
     }
 
     fn refusal(&self, method: &str) -> Option<RpcError> {
         if self.shut_down {
-            return Some(RpcError::new(RpcError::INVALID_REQUEST, "SHUT_DOWN", "the server has shut down; send `exit`"));
+            return Some(RpcError::new(
+                RpcError::INVALID_REQUEST,
+                "SHUT_DOWN",
+                "the server has shut down; send `exit`",
+            ));
         }
         let too_early = method != "initialize" && self.client.capabilities.get().is_none();
-        too_early.then(|| RpcError::new(RpcError::NOT_INITIALIZED, "NOT_INITIALIZED", "send `initialize` first"))
+        too_early.then(|| {
+            RpcError::new(RpcError::NOT_INITIALIZED, "NOT_INITIALIZED", "send `initialize` first")
+        })
     }
 }
 

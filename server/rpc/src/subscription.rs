@@ -9,9 +9,13 @@ use dsh_core::conversation::{Conversation, View, is_streaming};
 use dsh_core::review::ReviewChanged;
 use dsh_kernel::{Context, Registry};
 use dsh_protocol::events::SessionEvent;
-use dsh_protocol::methods::{self, AgentStatusChanged, SessionClosed, SessionEventsAppended, SessionStateChanged};
+use dsh_protocol::methods::{
+    self, AgentStatusChanged, SessionClosed, SessionEventsAppended, SessionStateChanged,
+};
 use dsh_protocol::review;
-use dsh_protocol::session::{AgentStatus, EventBatch, OpenedSession, SessionRef, StateChanged, StatusChanged};
+use dsh_protocol::session::{
+    AgentStatus, EventBatch, OpenedSession, SessionRef, StateChanged, StatusChanged,
+};
 use dsh_protocol::view::SessionState;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -41,7 +45,11 @@ pub(crate) fn has_subscribers(agent: &Agent) -> bool {
 }
 
 impl Subscription {
-    pub(crate) fn open(client: &Client, agent: Arc<Agent>, after_seq: Option<i64>) -> Result<(Arc<Self>, OpenedSession)> {
+    pub(crate) fn open(
+        client: &Client,
+        agent: Arc<Agent>,
+        after_seq: Option<i64>,
+    ) -> Result<(Arc<Self>, OpenedSession)> {
         let ctx = client.ctx.child("a subscription")?.beside(&agent.ctx);
         agent.session.local::<Subscribers>().0.insert(&ctx, dsh_core::new_id(), ())?;
         if client.capabilities.get().is_some_and(|capabilities| capabilities.approvals) {
@@ -56,7 +64,8 @@ impl Subscription {
 
         let (conversation, activity) = (ctx.require::<Conversation>()?, *agent.activity().borrow());
         let view = conversation.view(&agent.ctx, &agent.session.all_events());
-        let (page, last_seq) = (view.nodes().page(None, PAGE_NODES).unwrap_or_default(), view.next_seq() as i64 - 1);
+        let (page, last_seq) =
+            (view.nodes().page(None, PAGE_NODES).unwrap_or_default(), view.next_seq() as i64 - 1);
         let opened = OpenedSession {
             session_id: agent.id().to_owned(),
             header: agent.session.header.clone(),
@@ -66,9 +75,20 @@ impl Subscription {
             has_more: page.has_more,
             state: conversation.state(&agent),
         };
-        let cursor = watch::Sender::new((after_seq.unwrap_or(last_seq).clamp(-1, last_seq) + 1) as u64);
+        let cursor =
+            watch::Sender::new((after_seq.unwrap_or(last_seq).clamp(-1, last_seq) + 1) as u64);
         let opened_with = (activity, opened.state.clone());
-        Ok((Arc::new(Self { agent, view: Mutex::new(view), ctx, cursor, opened_with, changed_uris }), opened))
+        Ok((
+            Arc::new(Self {
+                agent,
+                view: Mutex::new(view),
+                ctx,
+                cursor,
+                opened_with,
+                changed_uris,
+            }),
+            opened,
+        ))
     }
 
     pub(crate) fn start(self: Arc<Self>, client: Arc<Client>) {
@@ -76,7 +96,10 @@ impl Subscription {
         let pump = async move {
             // The only failure is a closed connection, which its front door deals with.
             if self.pump(&client).await.is_ok() {
-                client.notify::<SessionClosed>(&SessionRef { session_id: self.agent.id().to_owned() }).await.ok();
+                client
+                    .notify::<SessionClosed>(&SessionRef { session_id: self.agent.id().to_owned() })
+                    .await
+                    .ok();
                 client.unsubscribe(&self).await;
             }
             Ok(())
@@ -100,7 +123,11 @@ impl Subscription {
     /// Runs until the agent is gone and all its events are sent.
     async fn pump(&self, client: &Client) -> Result<()> {
         let (session, session_id) = (&self.agent.session, || self.agent.id().to_owned());
-        let tell = async |status| client.notify::<AgentStatusChanged>(&StatusChanged { session_id: session_id(), status }).await;
+        let tell = async |status| {
+            client
+                .notify::<AgentStatusChanged>(&StatusChanged { session_id: session_id(), status })
+                .await
+        };
         let (mut told, mut state) = self.opened_with.clone();
         let (mut activity, mut cursor) = (self.agent.activity(), *self.cursor.borrow());
         loop {
@@ -117,19 +144,39 @@ impl Subscription {
             let state_may_differ = !events.iter().all(|event| is_streaming(event));
             if !events.is_empty() {
                 let view = self.view.lock().advance(session, &events);
-                client.notify::<SessionEventsAppended>(&EventBatch { session_id: session_id(), events, view }).await?;
+                client
+                    .notify::<SessionEventsAppended>(&EventBatch {
+                        session_id: session_id(),
+                        events,
+                        view,
+                    })
+                    .await?;
             }
             if state_may_differ && let Some(conversation) = self.ctx.lookup::<Conversation>() {
                 let before = std::mem::replace(&mut state, conversation.state(&self.agent));
                 if before != state {
-                    client.notify::<SessionStateChanged>(&StateChanged { session_id: session_id(), state: state.clone() }).await?;
+                    client
+                        .notify::<SessionStateChanged>(&StateChanged {
+                            session_id: session_id(),
+                            state: state.clone(),
+                        })
+                        .await?;
                 }
             }
-            let uris: Vec<_> = std::mem::take(&mut *self.changed_uris.0.lock()).into_iter().collect();
+            let uris: Vec<_> =
+                std::mem::take(&mut *self.changed_uris.0.lock()).into_iter().collect();
             if !uris.is_empty() {
-                client.notify::<methods::ReviewChanged>(&review::ReviewChanged { session_id: session_id(), uris }).await?;
+                client
+                    .notify::<methods::ReviewChanged>(&review::ReviewChanged {
+                        session_id: session_id(),
+                        uris,
+                    })
+                    .await?;
             }
-            if now.status == AgentStatus::Idle && told.status == AgentStatus::Running && cursor == session.next_seq() {
+            if now.status == AgentStatus::Idle
+                && told.status == AgentStatus::Running
+                && cursor == session.next_seq()
+            {
                 tell(AgentStatus::Idle).await?;
                 told.status = AgentStatus::Idle;
             }
@@ -151,7 +198,10 @@ impl Subscription {
 }
 
 /// The first events, up to and including the one that passes `limit`.
-pub(crate) fn within_bytes(events: impl IntoIterator<Item = Arc<SessionEvent>>, limit: usize) -> Vec<Arc<SessionEvent>> {
+pub(crate) fn within_bytes(
+    events: impl IntoIterator<Item = Arc<SessionEvent>>,
+    limit: usize,
+) -> Vec<Arc<SessionEvent>> {
     let mut bytes = 0;
     let fits = |event: &Arc<SessionEvent>| {
         let had_room = bytes < limit;

@@ -63,7 +63,8 @@ impl Peer {
 
     /// An answer overtakes queued notifications. This waits until those sent before it are handled.
     pub async fn caught_up(&self) {
-        let (received, mut started) = (self.0.received.load(Ordering::SeqCst), self.0.started.subscribe());
+        let (received, mut started) =
+            (self.0.received.load(Ordering::SeqCst), self.0.started.subscribe());
         self.0.closed.run_until_cancelled(started.wait_for(|started| *started >= received)).await;
     }
 

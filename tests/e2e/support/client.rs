@@ -46,10 +46,12 @@ impl Client {
     /// The server's stderr shows with a failed test.
     pub fn spawn(mut command: Command, model: &ScriptedModel) -> Result<Self> {
         let mut server = command.stdin(Stdio::piped()).spawn()?;
-        let (input, output) = (server.stdout.take().context("no stdout")?, server.stdin.take().context("no stdin")?);
+        let (input, output) =
+            (server.stdout.take().context("no stdout")?, server.stdin.take().context("no stdin")?);
         if let Some(stderr) = server.stderr.take() {
             tokio::spawn(async move {
-                let mut lines = tokio::io::AsyncBufReadExt::lines(tokio::io::BufReader::new(stderr));
+                let mut lines =
+                    tokio::io::AsyncBufReadExt::lines(tokio::io::BufReader::new(stderr));
                 while let Ok(Some(line)) = lines.next_line().await {
                     eprintln!("server: {line}");
                 }
@@ -57,7 +59,10 @@ impl Client {
         }
         let connection = Connection::over(input, output, Framing::Headers);
         let (peer, told, responders) = (connection.peer(), Arc::default(), Arc::default());
-        tokio::spawn(connection.serve(Listener { told: Arc::clone(&told), responders: Arc::clone(&responders) }));
+        tokio::spawn(
+            connection
+                .serve(Listener { told: Arc::clone(&told), responders: Arc::clone(&responders) }),
+        );
         Ok(Self { peer, server, session: String::new(), model: model.clone(), told, responders })
     }
 
@@ -73,7 +78,9 @@ impl Client {
     where
         F: Future<Output = Result<Value>> + Send + 'static,
     {
-        self.responders.lock().insert(method.to_owned(), Arc::new(move |params| respond(params).boxed()));
+        self.responders
+            .lock()
+            .insert(method.to_owned(), Arc::new(move |params| respond(params).boxed()));
     }
 
     pub async fn request(&self, method: &str, params: Value) -> Result<Value> {
@@ -94,7 +101,11 @@ impl Client {
 
     /// The error of a request that must fail. `params` are sent as they stand.
     pub async fn refusal(&self, method: &str, params: Value) -> Result<RpcError> {
-        self.request(method, params).await.err().with_context(|| format!("{method} succeeded"))?.downcast()
+        self.request(method, params)
+            .await
+            .err()
+            .with_context(|| format!("{method} succeeded"))?
+            .downcast()
     }
 
     pub async fn new_session(&mut self) -> Result<Value> {
@@ -112,7 +123,10 @@ impl Client {
         let page = opened["nodes"].as_array().context("no nodes")?.clone();
         self.told.send_modify(|told| {
             let nodes = told.nodes.entry(self.session.clone()).or_default();
-            let missed: Vec<_> = page.into_iter().filter(|node| nodes.iter().all(|other| other["id"] != node["id"])).collect();
+            let missed: Vec<_> = page
+                .into_iter()
+                .filter(|node| nodes.iter().all(|other| other["id"] != node["id"]))
+                .collect();
             nodes.splice(..0, missed);
         });
         Ok(opened)
@@ -121,7 +135,11 @@ impl Client {
     /// Runs a turn that must complete, and returns its answer.
     pub async fn run(&self, prompt: &str) -> Result<String> {
         let result = self.try_run(prompt).await?;
-        ensure!(result["reason"]["kind"] == "completed", "the turn ended with {}", result["reason"]);
+        ensure!(
+            result["reason"]["kind"] == "completed",
+            "the turn ended with {}",
+            result["reason"]
+        );
         Ok(result["text"].as_str().context("no text")?.to_owned())
     }
 
@@ -151,7 +169,11 @@ impl Client {
 
     /// The `data` of each event of this type that has arrived for the current session.
     pub fn events(&self, kind: &str) -> Vec<Value> {
-        self.all_events().into_iter().filter(|event| event["type"] == kind).map(|mut event| event["data"].take()).collect()
+        self.all_events()
+            .into_iter()
+            .filter(|event| event["type"] == kind)
+            .map(|mut event| event["data"].take())
+            .collect()
     }
 
     pub fn all_events(&self) -> Vec<Value> {
@@ -160,7 +182,8 @@ impl Client {
 
     /// Waits for the event of this type with this index, from 0, and returns its `data`.
     pub async fn event(&self, kind: &str, index: usize) -> Result<Value> {
-        self.until(&format!("{kind} number {index}"), || self.events(kind).into_iter().nth(index)).await
+        self.until(&format!("{kind} number {index}"), || self.events(kind).into_iter().nth(index))
+            .await
     }
 
     /// The conversation as a client would draw it.
@@ -176,7 +199,11 @@ impl Client {
     /// The parameters of each notification of this method so far, session events apart.
     pub fn notifications(&self, method: &str) -> Vec<Value> {
         let told = self.told.borrow();
-        told.notifications.iter().filter(|(name, _)| name == method).map(|(_, params)| params.clone()).collect()
+        told.notifications
+            .iter()
+            .filter(|(name, _)| name == method)
+            .map(|(_, params)| params.clone())
+            .collect()
     }
 
     /// Waits until `found` yields a value, trying again after each notification.
@@ -187,7 +214,9 @@ impl Client {
                 return Ok(value);
             }
             let news = timeout(DEADLINE, told.changed()).await;
-            news.with_context(|| format!("waited in vain for {what}; the chat shows {:#}", json!(self.nodes())))??;
+            news.with_context(|| {
+                format!("waited in vain for {what}; the chat shows {:#}", json!(self.nodes()))
+            })??;
         }
     }
 
@@ -197,7 +226,11 @@ impl Client {
 
     /// Ends the server, after the checks that every scenario shares.
     pub async fn shutdown(self) -> Result<()> {
-        ensure!(self.model.unused_replies() == 0, "{} scripted replies are unused", self.model.unused_replies());
+        ensure!(
+            self.model.unused_replies() == 0,
+            "{} scripted replies are unused",
+            self.model.unused_replies()
+        );
         self.stop().await
     }
 
@@ -210,7 +243,8 @@ impl Client {
         }
         self.request("shutdown", Value::Null).await?;
         self.notify("exit", Value::Null).await?;
-        let status = timeout(DEADLINE, self.server.wait()).await.context("the server did not exit")??;
+        let status =
+            timeout(DEADLINE, self.server.wait()).await.context("the server did not exit")??;
         ensure!(status.success(), "the server ended with {status}");
         Ok(())
     }
@@ -221,7 +255,11 @@ fn check_log(page: Value) -> Result<()> {
     let events: Vec<Arc<SessionEvent>> = serde_json::from_str(&page["events"].to_string())?;
     dsh_core::session::rebuild_requests(&events, |request| {
         let messages = request.messages().iter();
-        let asked: Vec<_> = messages.clone().flat_map(|message| message.tool_calls()).map(|call| &call.id).collect();
+        let asked: Vec<_> = messages
+            .clone()
+            .flat_map(|message| message.tool_calls())
+            .map(|call| &call.id)
+            .collect();
         let answered = messages.filter_map(|message| match &message.source {
             dsh_protocol::message::Source::Tool { call_id } => Some(call_id),
             _ => None,
@@ -253,9 +291,14 @@ impl Handler for Listener {
     fn request(&mut self, method: &str, params: Value) -> Reply {
         let Some(respond) = self.responders.lock().get(method).cloned() else {
             self.told.send_modify(|told| told.unserved_requests.push(method.to_owned()));
-            return Reply::Inline(std::future::ready(Err(RpcError::method_not_found(method))).boxed());
+            return Reply::Inline(
+                std::future::ready(Err(RpcError::method_not_found(method))).boxed(),
+            );
         };
-        let encode = |result: Result<Value>| serde_json::value::to_raw_value(&result.map_err(RpcError::internal)?).map_err(RpcError::internal);
+        let encode = |result: Result<Value>| {
+            serde_json::value::to_raw_value(&result.map_err(RpcError::internal)?)
+                .map_err(RpcError::internal)
+        };
         Reply::Concurrent(respond(params).map(encode).boxed())
     }
 
@@ -265,7 +308,8 @@ impl Handler for Listener {
                 return told.notifications.push((method.to_owned(), params));
             }
             let session = params["sessionId"].as_str().unwrap_or_default().to_owned();
-            let mut list = |field: &str| params[field].as_array_mut().map(std::mem::take).unwrap_or_default();
+            let mut list =
+                |field: &str| params[field].as_array_mut().map(std::mem::take).unwrap_or_default();
             told.events.entry(session.clone()).or_default().extend(list("events"));
             let nodes = told.nodes.entry(session).or_default();
             list("view").into_iter().for_each(|change| apply(nodes, change));

@@ -38,21 +38,36 @@ impl Scene {
         // Not /tmp, which sandboxes treat specially, nor inside this repository.
         let folder = tempfile::Builder::new().prefix("dsh-test-").tempdir_in("/var/tmp")?;
         let root = folder.path().canonicalize()?;
-        let (workspace, user_home, home) = (root.join("workspace"), root.join("home"), root.join("home/dsh"));
+        let (workspace, user_home, home) =
+            (root.join("workspace"), root.join("home"), root.join("home/dsh"));
         std::fs::create_dir_all(&workspace)?;
         std::fs::create_dir_all(&home)?;
         let model = ScriptedModel::start().await?;
         model.script(script);
         let (url, path) = (model.url.clone(), std::env::var_os("PATH").unwrap_or_default());
-        let scene = Self { model, root, workspace, user_home: user_home.clone(), home: home.clone(), environment: Vec::new(), _folder: folder };
-        let scene = scene.env("PATH", path).env("LANG", "C.UTF-8").env("HOME", user_home).env("DSH_HOME", home);
+        let scene = Self {
+            model,
+            root,
+            workspace,
+            user_home: user_home.clone(),
+            home: home.clone(),
+            environment: Vec::new(),
+            _folder: folder,
+        };
+        let scene = scene
+            .env("PATH", path)
+            .env("LANG", "C.UTF-8")
+            .env("HOME", user_home)
+            .env("DSH_HOME", home);
         Ok(scene.env("DEEPSEEK_BASE_URL", url).env("DEEPSEEK_API_KEY", "sk-scripted-0123456789"))
     }
 
     /// An empty value unsets the variable.
     pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
         self.environment.retain(|(other, _)| other != name);
-        self.environment.extend([(name.to_owned(), value.into())].into_iter().filter(|(_, value)| !value.is_empty()));
+        self.environment.extend(
+            [(name.to_owned(), value.into())].into_iter().filter(|(_, value)| !value.is_empty()),
+        );
         self
     }
 
@@ -78,12 +93,14 @@ impl Scene {
 
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
         let path = self.path(path);
-        std::fs::create_dir_all(path.parent().expect("a file has a parent")).expect("the folder can be made");
+        std::fs::create_dir_all(path.parent().expect("a file has a parent"))
+            .expect("the folder can be made");
         std::fs::write(path, content).expect("the file can be written");
     }
 
     pub fn disk(&self, path: impl AsRef<Path>) -> Result<String> {
-        std::fs::read_to_string(self.path(&path)).with_context(|| path.as_ref().display().to_string())
+        std::fs::read_to_string(self.path(&path))
+            .with_context(|| path.as_ref().display().to_string())
     }
 
     /// The real binary in the workspace, with an environment built from nothing.
@@ -93,7 +110,11 @@ impl Scene {
 
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(self.environment.clone()).current_dir(&self.workspace).kill_on_drop(true);
+        command
+            .env_clear()
+            .envs(self.environment.clone())
+            .current_dir(&self.workspace)
+            .kill_on_drop(true);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -124,8 +145,14 @@ impl Scene {
 
 impl Outcome {
     pub async fn of(child: tokio::process::Child) -> Result<Self> {
-        let output = tokio::time::timeout(DEADLINE, child.wait_with_output()).await.context("the command did not end")??;
+        let output = tokio::time::timeout(DEADLINE, child.wait_with_output())
+            .await
+            .context("the command did not end")??;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ok(Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })
+        Ok(Self {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        })
     }
 }

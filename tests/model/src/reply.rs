@@ -59,9 +59,14 @@ impl Reply {
             let function = json!({"name": call.name, "arguments": arguments});
             json!({"tool_calls": [{"index": index, "id": format!("call_{request}_{index}"), "type": "function", "function": function}]})
         });
-        let deltas = reasoning.chain(text).chain(calls).map(|delta| format!("data: {}\n\n", event(delta, Value::Null)));
-        let mut last = event(json!({}), json!(if self.calls.is_empty() { "stop" } else { "tool_calls" }));
-        last["usage"] = json!({"prompt_tokens": 1000, "completion_tokens": 10, "prompt_cache_hit_tokens": 600});
+        let deltas = reasoning
+            .chain(text)
+            .chain(calls)
+            .map(|delta| format!("data: {}\n\n", event(delta, Value::Null)));
+        let mut last =
+            event(json!({}), json!(if self.calls.is_empty() { "stop" } else { "tool_calls" }));
+        last["usage"] =
+            json!({"prompt_tokens": 1000, "completion_tokens": 10, "prompt_cache_hit_tokens": 600});
         (deltas.collect(), format!("data: {last}\n\ndata: [DONE]\n\n"))
     }
 }

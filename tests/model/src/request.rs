@@ -12,7 +12,11 @@ impl ModelRequest {
 
     /// The text of each message with this role, oldest first.
     pub fn texts(&self, role: &str) -> Vec<String> {
-        let text = |message: &Value| message["content"].as_str().map_or_else(|| message["content"].to_string(), str::to_owned);
+        let text = |message: &Value| {
+            message["content"]
+                .as_str()
+                .map_or_else(|| message["content"].to_string(), str::to_owned)
+        };
         self.messages().iter().filter(|message| message["role"] == role).map(text).collect()
     }
 
@@ -25,7 +29,12 @@ impl ModelRequest {
     }
 
     pub fn tool_names(&self) -> Vec<&str> {
-        self.0["tools"].as_array().into_iter().flatten().filter_map(|tool| tool["function"]["name"].as_str()).collect()
+        self.0["tools"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|tool| tool["function"]["name"].as_str())
+            .collect()
     }
 
     /// Whether any string in the request holds `text`.

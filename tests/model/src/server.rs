@@ -35,14 +35,25 @@ pub struct ScriptedModel {
 impl ScriptedModel {
     pub async fn start() -> anyhow::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let model = Self { url: format!("http://{}", listener.local_addr()?), stage: Arc::default() };
+        let model =
+            Self { url: format!("http://{}", listener.local_addr()?), stage: Arc::default() };
         let routes = Router::new()
             .route("/chat/completions", post(complete))
             .route("/script", post(load))
-            .route("/release/{name}", post(async |State(model): State<Self>, Path(name): Path<String>| model.release(&name)))
-            .route("/requests", get(async |State(model): State<Self>| json!(model.requests()).to_string()));
+            .route(
+                "/release/{name}",
+                post(async |State(model): State<Self>, Path(name): Path<String>| {
+                    model.release(&name)
+                }),
+            )
+            .route(
+                "/requests",
+                get(async |State(model): State<Self>| json!(model.requests()).to_string()),
+            );
         let app = routes.layer(DefaultBodyLimit::disable()).with_state(model.clone());
-        tokio::spawn(async { axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), app).await });
+        tokio::spawn(async {
+            axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), app).await
+        });
         Ok(model)
     }
 
@@ -70,7 +81,10 @@ impl ScriptedModel {
     /// From 0.
     pub fn request(&self, index: usize) -> ModelRequest {
         let requests = &self.stage.borrow().requests;
-        requests.get(index).unwrap_or_else(|| panic!("the model got only {} requests", requests.len())).clone()
+        requests
+            .get(index)
+            .unwrap_or_else(|| panic!("the model got only {} requests", requests.len()))
+            .clone()
     }
 
     pub fn last_request(&self) -> ModelRequest {
@@ -80,13 +94,17 @@ impl ScriptedModel {
     /// Waits until that many requests have arrived.
     pub async fn received(&self, count: usize) {
         let mut stage = self.stage.subscribe();
-        let arrived = tokio::time::timeout(Duration::from_secs(60), stage.wait_for(|stage| stage.requests.len() >= count));
+        let arrived = tokio::time::timeout(
+            Duration::from_secs(60),
+            stage.wait_for(|stage| stage.requests.len() >= count),
+        );
         assert!(arrived.await.is_ok(), "the model did not get {count} requests");
     }
 }
 
 async fn load(State(model): State<ScriptedModel>, body: Bytes) -> Result<(), (StatusCode, String)> {
-    let replies: Vec<Reply> = serde_json::from_slice(&body).map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
+    let replies: Vec<Reply> = serde_json::from_slice(&body)
+        .map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
     model.script(replies);
     Ok(())
 }
@@ -100,11 +118,16 @@ async fn complete(State(model): State<ScriptedModel>, body: Bytes) -> Response {
         }
         stage.requests.push(request);
         number = stage.requests.len();
-        reply = stage.script.pop_front().unwrap_or_else(|| refuses(400, "the script has no reply left"));
+        reply = stage
+            .script
+            .pop_front()
+            .unwrap_or_else(|| refuses(400, "the script has no reply left"));
     });
     if let Some(status) = reply.status.and_then(|status| StatusCode::from_u16(status).ok()) {
-        let retry_after = reply.retry_after.map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]);
-        return (status, retry_after, json!({"error": {"message": reply.message}}).to_string()).into_response();
+        let retry_after =
+            reply.retry_after.map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]);
+        return (status, retry_after, json!({"error": {"message": reply.message}}).to_string())
+            .into_response();
     }
     let (events, end) = reply.events(number);
     let paced = stream::iter(events).then(move |event| async move {
@@ -114,7 +137,8 @@ async fn complete(State(model): State<ScriptedModel>, body: Bytes) -> Response {
         event
     });
     let ending = stream::once(async move {
-        let is_free = |stage: &Stage| reply.hold.as_ref().is_none_or(|hold| stage.released.contains(hold));
+        let is_free =
+            |stage: &Stage| reply.hold.as_ref().is_none_or(|hold| stage.released.contains(hold));
         model.stage.subscribe().wait_for(is_free).await.ok();
         end
     });

@@ -22,14 +22,23 @@ impl Plugin for SessionCommands {
         let commands = ctx.get::<Commands>()?;
         commands.register(ctx, Command::new("help", "List the commands", help))?;
         commands.register(ctx, Command::new("new", "Start a new session", new))?;
-        let fork = Command::new("fork", "Go on in a copy of this session, from before a turn", fork).usage("[turn]");
-        commands.register(ctx, fork.arguments(|agent| async move { Ok(agent.session.turn_choices("/fork")) }))
+        let fork =
+            Command::new("fork", "Go on in a copy of this session, from before a turn", fork)
+                .usage("[turn]");
+        commands.register(
+            ctx,
+            fork.arguments(|agent| async move { Ok(agent.session.turn_choices("/fork")) }),
+        )
     }
 }
 
 async fn help(agent: Arc<Agent>, _: String) -> Result<CommandResult> {
     let lines = agent.ctx.require::<Commands>()?.list(&agent).into_iter().map(|info| {
-        format!("- {} {}", code_span(format!("/{} {}", info.name, info.usage).trim_end()), info.description)
+        format!(
+            "- {} {}",
+            code_span(format!("/{} {}", info.name, info.usage).trim_end()),
+            info.description
+        )
     });
     Ok(CommandResult::done(lines.collect::<Vec<_>>().join("\n")))
 }
@@ -44,12 +53,15 @@ async fn new(agent: Arc<Agent>, _: String) -> Result<CommandResult> {
 
 async fn fork(agent: Arc<Agent>, input: String) -> Result<CommandResult> {
     let named = || agent.session.turns().into_iter().find(|turn| input.parse() == Ok(turn.number));
-    let turn = (!input.is_empty()).then(|| named().with_context(|| format!("There is no turn {}.", code_span(&input))));
+    let turn = (!input.is_empty())
+        .then(|| named().with_context(|| format!("There is no turn {}.", code_span(&input))));
     let turn = turn.transpose()?;
     let boundary = turn.as_ref().map(|turn| turn.start_seq as i64 - 1);
     let session = agent.ctx.require::<Sessions>()?.fork(agent.id(), boundary, None).await?;
     let result = switch_to(&*agent.ctx.require::<Agents>()?.start(session).await?);
-    Ok(turn.into_iter().fold(result, |result, turn| result.then(ClientAction::SetPrompt { text: turn.prompt })))
+    Ok(turn
+        .into_iter()
+        .fold(result, |result, turn| result.then(ClientAction::SetPrompt { text: turn.prompt })))
 }
 
 fn switch_to(agent: &Agent) -> CommandResult {

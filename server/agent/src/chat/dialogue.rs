@@ -3,12 +3,14 @@
 use dsh_core::conversation::{Fold, Nodes};
 use dsh_core::text::{head_and_tail, shorten};
 use dsh_protocol::events::{
-    AssistantChunk, AssistantMessage, LlmRetry, RequestSent, SessionEvent, StepEnd, SurfaceOp, ToolCalled,
-    ToolMeta, ToolProgress, ToolResult, TurnStart, UserMessage,
+    AssistantChunk, AssistantMessage, LlmRetry, RequestSent, SessionEvent, StepEnd, SurfaceOp,
+    ToolCalled, ToolMeta, ToolProgress, ToolResult, TurnStart, UserMessage,
 };
 use dsh_protocol::message::{Block, Message, Source};
 use dsh_protocol::model::Chunk;
-use dsh_protocol::view::{AssistantNode, ContextNode, NodeData, ReasoningNode, ToolNode, ToolStatus, UserNode};
+use dsh_protocol::view::{
+    AssistantNode, ContextNode, NodeData, ReasoningNode, ToolNode, ToolStatus, UserNode,
+};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -61,18 +63,34 @@ impl Dialogue {
             Block::Image(image) => Some(image),
             _ => None,
         });
-        let data = UserNode { turn: self.turn, attachments: message.attachments, images: images.collect() };
+        let data = UserNode {
+            turn: self.turn,
+            attachments: message.attachments,
+            images: images.collect(),
+        };
         nodes.upsert(message.id, text, &data);
     }
 
     fn stream(&mut self, AssistantChunk { turn, step, chunk }: AssistantChunk, nodes: &mut Nodes) {
         match chunk {
-            Chunk::TextDelta { text, .. } => self.grow(reply_id(turn, step), &text, &AssistantNode { streaming: true }, nodes),
+            Chunk::TextDelta { text, .. } => {
+                self.grow(reply_id(turn, step), &text, &AssistantNode { streaming: true }, nodes)
+            }
             Chunk::ReasoningDelta { text, .. } => {
-                self.grow(reasoning_id(turn, step), &text, &ReasoningNode { streaming: true }, nodes);
+                self.grow(
+                    reasoning_id(turn, step),
+                    &text,
+                    &ReasoningNode { streaming: true },
+                    nodes,
+                );
             }
             Chunk::ToolCallDelta { id: Some(id), name: Some(name), .. } => {
-                self.grow(tool_id(turn, step, &id), "", &tool_node(name, String::new(), ToolStatus::Pending), nodes);
+                self.grow(
+                    tool_id(turn, step, &id),
+                    "",
+                    &tool_node(name, String::new(), ToolStatus::Pending),
+                    nodes,
+                );
             }
             _ => {}
         }
@@ -86,7 +104,11 @@ impl Dialogue {
         self.provisional.push(id);
     }
 
-    fn reply(&mut self, AssistantMessage { turn, step, message, .. }: AssistantMessage, nodes: &mut Nodes) {
+    fn reply(
+        &mut self,
+        AssistantMessage { turn, step, message, .. }: AssistantMessage,
+        nodes: &mut Nodes,
+    ) {
         let (mut reasoning, mut reply) = (String::new(), String::new());
         for block in &message.content {
             match block {
@@ -95,7 +117,12 @@ impl Dialogue {
                 _ => {}
             }
         }
-        self.settle(reasoning_id(turn, step), reasoning, &ReasoningNode { streaming: false }, nodes);
+        self.settle(
+            reasoning_id(turn, step),
+            reasoning,
+            &ReasoningNode { streaming: false },
+            nodes,
+        );
         self.settle(reply_id(turn, step), reply, &AssistantNode { streaming: false }, nodes);
         // Each card comes back when its call starts, so that live and reopened views agree on order.
         self.provisional.drain(..).for_each(|id| nodes.remove(&id));
@@ -112,7 +139,9 @@ impl Dialogue {
 fn finish_tool(ToolResult { turn, step, message, error, meta }: ToolResult, nodes: &mut Nodes) {
     let Source::Tool { call_id } = &message.source else { return };
     let id = tool_id(turn, step, call_id);
-    let Some(Ok(started)) = nodes.get(&id).map(|node| ToolNode::deserialize(&node.data)) else { return };
+    let Some(Ok(started)) = nodes.get(&id).map(|node| ToolNode::deserialize(&node.data)) else {
+        return;
+    };
     let mut meta = meta.unwrap_or_default();
     meta.diff = meta.diff.map(|diff| shown(&diff));
     let status = if error.is_some() { ToolStatus::Failed } else { ToolStatus::Done };

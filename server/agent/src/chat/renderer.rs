@@ -26,7 +26,12 @@ impl Plugin for ChatRenderer {
     type Config = Config;
 
     async fn apply(ctx: &Context, Config { kind, file }: Config) -> Result<()> {
-        let source = yaml::read_text(&file)?.with_context(|| format!("there is no file {}", file.display()))?;
-        Ok(ctx.get::<Conversation>()?.renderers.insert(ctx, kind.clone(), Renderer { kind, source })?)
+        let source = yaml::read_text(&file)?
+            .with_context(|| format!("there is no file {}", file.display()))?;
+        Ok(ctx.get::<Conversation>()?.renderers.insert(
+            ctx,
+            kind.clone(),
+            Renderer { kind, source },
+        )?)
     }
 }

@@ -22,7 +22,8 @@ pub(super) async fn ask(step: &Step) -> Result<Option<Reply>> {
     while !cancel.is_cancelled() {
         let proposal = AgentRequest { step: step.clone(), config: llm.config_for(agent)? };
         let config = agent.ctx.waterfall(proposal, |event| async { Ok(event.config) }).await?;
-        let header = RequestHeader { config: config.clone(), system: system.clone(), tools: tools.clone() };
+        let header =
+            RequestHeader { config: config.clone(), system: system.clone(), tools: tools.clone() };
         let request = agent.session.request(header, step.turn.number, step.number)?;
 
         let mut reply = ReplyBuilder::new(&config);
@@ -35,8 +36,17 @@ pub(super) async fn ask(step: &Step) -> Result<Option<Reply>> {
             Err(failure) => failure,
         };
 
-        let event = RequestError { step: step.clone(), config, failure: failure.clone(), earlier: earlier.clone() };
-        match agent.ctx.waterfall(event, |event| async { Ok(Recovery::Fail(event.failure)) }).await? {
+        let event = RequestError {
+            step: step.clone(),
+            config,
+            failure: failure.clone(),
+            earlier: earlier.clone(),
+        };
+        match agent
+            .ctx
+            .waterfall(event, |event| async { Ok(Recovery::Fail(event.failure)) })
+            .await?
+        {
             Recovery::Retry => earlier.push(failure),
             Recovery::Fail(failure) => return Err(failure.into()),
         }
@@ -46,7 +56,9 @@ pub(super) async fn ask(step: &Step) -> Result<Option<Reply>> {
 
 async fn receive(step: &Step, chunks: ChunkStream, reply: &mut ReplyBuilder) {
     let mut batches = chunks.ready_chunks(MERGED_DELTAS);
-    while !reply.is_finished() && let Some(mut batch) = batches.next().await {
+    while !reply.is_finished()
+        && let Some(mut batch) = batches.next().await
+    {
         batch.dedup_by(|next, earlier| absorb(earlier, next));
         for chunk in batch {
             let event = AssistantChunk { turn: step.turn.number, step: step.number, chunk };
@@ -62,9 +74,10 @@ fn absorb(earlier: &mut Chunk, next: &Chunk) -> bool {
     match (earlier, next) {
         (TextDelta { index, text }, TextDelta { index: same, text: more })
         | (ReasoningDelta { index, text }, ReasoningDelta { index: same, text: more })
-        | (ToolCallDelta { index, arguments: text, .. }, ToolCallDelta { index: same, arguments: more, id: None, name: None })
-            if index == same =>
-        {
+        | (
+            ToolCallDelta { index, arguments: text, .. },
+            ToolCallDelta { index: same, arguments: more, id: None, name: None },
+        ) if index == same => {
             text.push_str(more);
             true
         }

@@ -23,7 +23,12 @@ impl Plugin for Persona {
 
     async fn apply(ctx: &Context, config: PersonaConfig) -> Result<()> {
         let prompt = ctx.get::<SystemPrompt>()?;
-        prompt.section(ctx, Self::NAME, -100, config.text.as_deref().unwrap_or(include_str!("persona.md")))?;
+        prompt.section(
+            ctx,
+            Self::NAME,
+            -100,
+            config.text.as_deref().unwrap_or(include_str!("persona.md")),
+        )?;
         prompt.fact(ctx, "environment", |agent| Some(environment(agent)))
     }
 }
@@ -33,7 +38,9 @@ fn environment(agent: &Agent) -> String {
     for root in agent.roots().iter().skip(1) {
         text += &format!("Also in the workspace: {}\n", root.display());
     }
-    text + &format!("System: {}. Date: {}.", std::env::consts::OS, jiff::Zoned::now().date())
+    // In UTC, since finding the local zone costs the first prompt milliseconds.
+    let date = jiff::Timestamp::now().strftime("%F");
+    text + &format!("System: {}. Date: {date} (UTC).", std::env::consts::OS)
 }
 
 /// A section of the system prompt that a row supplies.

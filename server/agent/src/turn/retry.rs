@@ -37,7 +37,12 @@ pub(super) struct Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { max_retries: 5, initial_delay_ms: 500, max_delay_ms: 10_000, max_retry_after_ms: 120_000 }
+        Self {
+            max_retries: 5,
+            initial_delay_ms: 500,
+            max_delay_ms: 10_000,
+            max_retry_after_ms: 120_000,
+        }
     }
 }
 

@@ -11,7 +11,9 @@ use dsh_core::prompt::SystemPrompt;
 use dsh_core::session::plugin_message;
 use dsh_core::tools::Tools;
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
-use dsh_protocol::events::{AssistantMessage, StepEnd, StepStart, SurfaceOp, TurnEndReason, UserMessage};
+use dsh_protocol::events::{
+    AssistantMessage, StepEnd, StepStart, SurfaceOp, TurnEndReason, UserMessage,
+};
 use dsh_protocol::message::{Message, ToolCall};
 
 use super::{model, tool_calls};
@@ -37,7 +39,12 @@ struct StepOutcome {
 
 #[async_trait]
 impl AgentLoop for StepLoop {
-    async fn run_turn(&self, agent: &Arc<Agent>, turn: &Arc<Turn>, mut input: Vec<Message>) -> Result<TurnEndReason> {
+    async fn run_turn(
+        &self,
+        agent: &Arc<Agent>,
+        turn: &Arc<Turn>,
+        mut input: Vec<Message>,
+    ) -> Result<TurnEndReason> {
         let mut step = Step { agent: agent.clone(), turn: turn.clone(), number: 1 };
         let (mut owes_response, mut truncated) = (false, false);
         loop {
@@ -60,7 +67,11 @@ impl AgentLoop for StepLoop {
             input = agent.claim_step_input();
             step.number += 1;
         }
-        Ok(turn.aborted().unwrap_or(if truncated { TurnEndReason::MaxTokens } else { TurnEndReason::Completed }))
+        Ok(turn.aborted().unwrap_or(if truncated {
+            TurnEndReason::MaxTokens
+        } else {
+            TurnEndReason::Completed
+        }))
     }
 }
 
@@ -97,7 +108,8 @@ async fn run_step(step: &Step, entered: Vec<Message>) -> Result<StepOutcome> {
         let logged = AssistantMessage { turn, step: number, message, usage, interrupted };
         session.append_to_history(&logged, SurfaceOp::Append)?;
         if !dropped_calls.is_empty() {
-            session.append_to_history(&UserMessage(cut_off_note(&dropped_calls)), SurfaceOp::Append)?;
+            session
+                .append_to_history(&UserMessage(cut_off_note(&dropped_calls)), SurfaceOp::Append)?;
         }
         outcome = StepOutcome { owes_response: tool_calls::run(step, &calls).await?, truncated };
     }

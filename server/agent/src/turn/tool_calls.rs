@@ -20,7 +20,13 @@ pub(super) async fn run(step: &Step, calls: &[ToolCall]) -> Result<bool> {
         let company = if prepared.call.access == Access::Read { PARALLEL_CALLS - 1 } else { 0 };
         pool.settle_down_to(company).await?;
         let ToolCall { id: call_id, name, arguments } = asked.clone();
-        step.agent.session.append(&ToolCalled { turn: step.turn.number, step: step.number, call_id, name, arguments });
+        step.agent.session.append(&ToolCalled {
+            turn: step.turn.number,
+            step: step.number,
+            call_id,
+            name,
+            arguments,
+        });
         pool.running.push_back(tokio::spawn(prepared.admit().await.execute()));
         if company == 0 {
             pool.settle_down_to(0).await?;
@@ -39,7 +45,9 @@ struct Pool<'a> {
 impl Pool<'_> {
     /// Logs the oldest results until at most `limit` calls are left.
     async fn settle_down_to(&mut self, limit: usize) -> Result<()> {
-        while self.running.len() > limit && let Some(oldest) = self.running.pop_front() {
+        while self.running.len() > limit
+            && let Some(oldest) = self.running.pop_front()
+        {
             let executed = oldest.await?;
             let call_id = executed.call.id.clone();
             let mut output = executed.finish().await;

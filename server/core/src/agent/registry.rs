@@ -1,7 +1,7 @@
 //! `ctx.agents`: the live agents, by session id.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -15,6 +15,7 @@ use super::events::AgentCreated;
 use super::inbox::Inbox;
 use super::{Activity, Agent};
 use crate::fail;
+use crate::files::{Disk, FileKind};
 use crate::launch::Stopping;
 use crate::session::{Session, Sessions};
 
@@ -64,7 +65,19 @@ impl Agents {
     }
 
     pub async fn create(&self, cwd: &Path) -> Result<Arc<Agent>> {
-        self.start(self.sessions.create(cwd)?).await
+        self.start(self.sessions.create(&self.existing_folder(cwd).await?)?).await
+    }
+
+    /// The canonical path, on whichever machine the work happens.
+    async fn existing_folder(&self, path: &Path) -> Result<PathBuf> {
+        let Some(disk) = self.ctx.lookup::<dyn Disk>().filter(|_| path.is_absolute()) else {
+            return Ok(path.to_owned());
+        };
+        let real = disk.canonicalize(path).await?;
+        match disk.stat(&real).await? {
+            Some(stat) if stat.kind == FileKind::Folder => Ok(real),
+            _ => Err(fail!("INVALID_CWD", "there is no folder {} to work in", path.display())),
+        }
     }
 
     /// The live agent of a session, loading the session if there is none.

@@ -26,36 +26,53 @@ impl Backend {
 #[tower_lsp::async_trait]
 impl LanguageServer for Backend {
     async fn initialize(&self, params: InitializeParams) -> Result<InitializeResult> {
-        let capabilities = match params.capabilities.experimental.as_ref().and_then(|all| all.get("dsh")) {
-            Some(ours) => Capabilities::deserialize(ours)
-                .map_err(|error| Error::invalid_params(format!("capabilities.experimental.dsh: {error}")))?,
-            None => Capabilities::default(),
-        };
+        let capabilities =
+            match params.capabilities.experimental.as_ref().and_then(|all| all.get("dsh")) {
+                Some(ours) => Capabilities::deserialize(ours).map_err(|error| {
+                    Error::invalid_params(format!("capabilities.experimental.dsh: {error}"))
+                })?,
+                None => Capabilities::default(),
+            };
         if capabilities.version > VERSION {
-            let message = format!("the client speaks version {} of the protocol and this dsh {VERSION}; upgrade dsh", capabilities.version);
+            let message = format!(
+                "the client speaks version {} of the protocol and this dsh {VERSION}; upgrade dsh",
+                capabilities.version
+            );
             return Err(Error::invalid_params(message));
         }
-        let mut uris: Vec<_> = params.workspace_folders.into_iter().flatten().map(|folder| folder.uri).collect();
+        let mut uris: Vec<_> =
+            params.workspace_folders.into_iter().flatten().map(|folder| folder.uri).collect();
         if uris.is_empty() {
             uris.extend(params.root_uri);
         }
         self.client.set_roots(uris.iter().filter_map(root_of).collect());
         self.client.capabilities.set(capabilities).ok();
 
-        let folders = WorkspaceFoldersServerCapabilities { supported: Some(true), change_notifications: Some(OneOf::Left(true)) };
+        let folders = WorkspaceFoldersServerCapabilities {
+            supported: Some(true),
+            change_notifications: Some(OneOf::Left(true)),
+        };
         let capabilities = ServerCapabilities {
             position_encoding: Some(PositionEncodingKind::UTF16),
-            text_document_sync: Some(TextDocumentSyncCapability::Options(TextDocumentSyncOptions {
-                open_close: Some(true),
-                change: Some(TextDocumentSyncKind::INCREMENTAL),
-                save: Some(true.into()),
-                ..Default::default()
-            })),
-            workspace: Some(WorkspaceServerCapabilities { workspace_folders: Some(folders), file_operations: None }),
+            text_document_sync: Some(TextDocumentSyncCapability::Options(
+                TextDocumentSyncOptions {
+                    open_close: Some(true),
+                    change: Some(TextDocumentSyncKind::INCREMENTAL),
+                    save: Some(true.into()),
+                    ..Default::default()
+                },
+            )),
+            workspace: Some(WorkspaceServerCapabilities {
+                workspace_folders: Some(folders),
+                file_operations: None,
+            }),
             experimental: Some(json!({"dsh": {"version": VERSION}})),
             ..Default::default()
         };
-        let server_info = ServerInfo { name: "dsh".to_owned(), version: Some(env!("CARGO_PKG_VERSION").to_owned()) };
+        let server_info = ServerInfo {
+            name: "dsh".to_owned(),
+            version: Some(env!("CARGO_PKG_VERSION").to_owned()),
+        };
         Ok(InitializeResult { capabilities, server_info: Some(server_info) })
     }
 
@@ -64,8 +81,11 @@ impl LanguageServer for Backend {
     }
 
     async fn did_change_workspace_folders(&self, params: DidChangeWorkspaceFoldersParams) {
-        let paths = |folders: &[WorkspaceFolder]| folders.iter().filter_map(|folder| root_of(&folder.uri)).collect();
-        let (added, removed): (Vec<_>, Vec<_>) = (paths(&params.event.added), paths(&params.event.removed));
+        let paths = |folders: &[WorkspaceFolder]| {
+            folders.iter().filter_map(|folder| root_of(&folder.uri)).collect()
+        };
+        let (added, removed): (Vec<_>, Vec<_>) =
+            (paths(&params.event.added), paths(&params.event.removed));
         let mut roots = self.client.roots();
         roots.retain(|root| !removed.contains(root) && !added.contains(root));
         self.client.set_roots([roots, added].concat());

@@ -27,15 +27,19 @@ impl Lsp {
 
     pub(crate) fn request(&mut self, method: &str, params: Value) -> BoxFuture<'static, Outcome> {
         self.requests += 1;
-        let (request, method) = (Request::build(method.to_owned()).id(self.requests), method.to_owned());
+        let (request, method) =
+            (Request::build(method.to_owned()).id(self.requests), method.to_owned());
         // Clients send `{}` or `null` here, and tower-lsp refuses both.
         let request = if method == "shutdown" { request } else { request.params(params) };
         let response = self.service.call(request.finish());
         async move {
-            let response = response.await.ok().flatten().ok_or_else(|| RpcError::method_not_found(&method))?;
+            let response =
+                response.await.ok().flatten().ok_or_else(|| RpcError::method_not_found(&method))?;
             let result = response.into_parts().1.map_err(|error| match error.code.code() {
                 RpcError::METHOD_NOT_FOUND => RpcError::method_not_found(&method),
-                code => RpcError::new(code, "INVALID_REQUEST", format!("`{method}`: {}", error.message)),
+                code => {
+                    RpcError::new(code, "INVALID_REQUEST", format!("`{method}`: {}", error.message))
+                }
             })?;
             serde_json::value::to_raw_value(&result).map_err(RpcError::internal)
         }

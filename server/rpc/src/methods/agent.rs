@@ -36,9 +36,15 @@ pub(crate) fn user_message(content: Content) -> Result<Message> {
         match block {
             ContentBlock::Text { text } if text.trim().is_empty() => {}
             ContentBlock::Text { text } => message.content.push(Block::Text { text }),
-            ContentBlock::Image(image) if IMAGE_TYPES.contains(&&*image.mime_type) => message.content.push(Block::Image(image)),
+            ContentBlock::Image(image) if IMAGE_TYPES.contains(&&*image.mime_type) => {
+                message.content.push(Block::Image(image))
+            }
             ContentBlock::Image(image) => {
-                return Err(fail!("INVALID_CONTENT", "an image must be PNG, JPEG, WebP or GIF, not {}", image.mime_type));
+                return Err(fail!(
+                    "INVALID_CONTENT",
+                    "an image must be PNG, JPEG, WebP or GIF, not {}",
+                    image.mime_type
+                ));
             }
             ContentBlock::File(attachment) => message.attachments.push(attachment),
         }
@@ -57,7 +63,8 @@ async fn send(client: Arc<Client>, params: SendParams) -> Result<Sent> {
 }
 
 async fn run(client: Arc<Client>, params: RunParams) -> Result<RunResult> {
-    let outcome = client.agent(&params.session_id)?.followup(user_message(params.content)?).outcome().await;
+    let outcome =
+        client.agent(&params.session_id)?.followup(user_message(params.content)?).outcome().await;
     events_sent(&client, &params.session_id, outcome.next_seq).await;
     Ok(outcome.result.clone())
 }
@@ -92,6 +99,8 @@ async fn run_command(client: Arc<Client>, params: CommandParams) -> Result<Comma
 
 async fn complete(client: Arc<Client>, params: CompleteParams) -> Result<Completions> {
     let agent = client.agent(&params.session_id)?;
-    let typed = String::from_utf16_lossy(&params.text.encode_utf16().take(params.cursor).collect::<Vec<_>>());
+    let typed = String::from_utf16_lossy(
+        &params.text.encode_utf16().take(params.cursor).collect::<Vec<_>>(),
+    );
     Ok(Completions { items: agent.ctx.require::<Commands>()?.complete(&agent, &typed).await? })
 }

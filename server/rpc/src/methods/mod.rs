@@ -39,13 +39,18 @@ impl Table {
                 _ => return Err(invalid_params(&method, "they must be an object")),
             };
             methods.call(&method, params).await.map_err(|error| match error {
-                MethodsError::JsonRpc(error) if i64::from(error.code()) == RpcError::METHOD_NOT_FOUND => {
+                MethodsError::JsonRpc(error)
+                    if i64::from(error.code()) == RpcError::METHOD_NOT_FOUND =>
+                {
                     RpcError::method_not_found(&method)
                 }
                 MethodsError::JsonRpc(error) => RpcError {
                     code: error.code().into(),
                     message: error.message().to_owned(),
-                    data: error.data().and_then(|data| serde_json::from_str(data.get()).ok()).unwrap_or_default(),
+                    data: error
+                        .data()
+                        .and_then(|data| serde_json::from_str(data.get()).ok())
+                        .unwrap_or_default(),
                 },
                 other => RpcError::internal(other),
             })
@@ -57,32 +62,43 @@ impl Table {
     where
         F: Future<Output = Result<M::Result>> + Send + 'static,
     {
-        self.on_any(M::NAME, Arc::new(move |client, params| {
-            let mut json = serde_json::Deserializer::from_str(params.as_str().unwrap_or("{}"));
-            let params = serde_path_to_error::deserialize(&mut json).map_err(|error| invalid_params(M::NAME, error));
-            async move {
-                let result = handler(client, params?).await.map_err(|error| {
-                    let failure = failure_of(&error);
-                    RpcError::new(RpcError::REQUEST_FAILED, &failure.code, failure.message)
-                })?;
-                serde_json::value::to_raw_value(&result).map_err(RpcError::internal)
-            }
-            .boxed()
-        }))
+        self.on_any(
+            M::NAME,
+            Arc::new(move |client, params| {
+                let mut json = serde_json::Deserializer::from_str(params.as_str().unwrap_or("{}"));
+                let params = serde_path_to_error::deserialize(&mut json)
+                    .map_err(|error| invalid_params(M::NAME, error));
+                async move {
+                    let result = handler(client, params?).await.map_err(|error| {
+                        let failure = failure_of(&error);
+                        RpcError::new(RpcError::REQUEST_FAILED, &failure.code, failure.message)
+                    })?;
+                    serde_json::value::to_raw_value(&result).map_err(RpcError::internal)
+                }
+                .boxed()
+            }),
+        )
     }
 
     /// Not generic, so that jsonrpsee's machinery is compiled once.
     fn on_any(&mut self, name: &'static str, handler: AnyHandler) -> Result<()> {
         self.0.register_async_method(name, move |params, client, _| {
-            let to_jsonrpsee = |error: RpcError| ErrorObjectOwned::owned(error.code as i32, error.message, Some(error.data));
+            let to_jsonrpsee = |error: RpcError| {
+                ErrorObjectOwned::owned(error.code as i32, error.message, Some(error.data))
+            };
             handler(Arc::clone(&client), params).map(move |outcome| outcome.map_err(to_jsonrpsee))
         })?;
         Ok(())
     }
 }
 
-type AnyHandler = Arc<dyn Fn(Arc<Client>, Params<'static>) -> BoxFuture<'static, Outcome> + Send + Sync>;
+type AnyHandler =
+    Arc<dyn Fn(Arc<Client>, Params<'static>) -> BoxFuture<'static, Outcome> + Send + Sync>;
 
 fn invalid_params(method: &str, cause: impl std::fmt::Display) -> RpcError {
-    RpcError::new(RpcError::INVALID_PARAMS, "INVALID_PARAMS", format!("the parameters of `{method}` are not valid: {cause}"))
+    RpcError::new(
+        RpcError::INVALID_PARAMS,
+        "INVALID_PARAMS",
+        format!("the parameters of `{method}` are not valid: {cause}"),
+    )
 }

@@ -34,10 +34,17 @@ pub(super) fn register(table: &mut Table) -> Result<()> {
 async fn answer_approval(client: Arc<Client>, params: AnswerApprovalParams) -> Result<Empty> {
     let AnswerApprovalParams { session_id, approval_id, outcome, comment } = params;
     if !outcome.allows() && outcome != ApprovalOutcome::Rejected {
-        return Err(fail!("INVALID_PARAMS", "the outcome must be allowed-once, allowed-always or rejected"));
+        return Err(fail!(
+            "INVALID_PARAMS",
+            "the outcome must be allowed-once, allowed-always or rejected"
+        ));
     }
     let agent = client.agent(&session_id)?;
-    agent.ctx.require::<dyn Approval>()?.answer(&agent, &approval_id, Verdict { outcome, comment })?;
+    agent.ctx.require::<dyn Approval>()?.answer(
+        &agent,
+        &approval_id,
+        Verdict { outcome, comment },
+    )?;
     Ok(Empty {})
 }
 
@@ -49,7 +56,9 @@ async fn answer_question(client: Arc<Client>, params: AnswerQuestionParams) -> R
 
 async fn list_review(client: Arc<Client>, params: ReviewListParams) -> Result<ReviewList> {
     let agent = client.agent(&params.session_id)?;
-    Ok(ReviewList { files: agent.ctx.require::<dyn Review>()?.list(&agent, params.uris.as_deref()).await? })
+    Ok(ReviewList {
+        files: agent.ctx.require::<dyn Review>()?.list(&agent, params.uris.as_deref()).await?,
+    })
 }
 
 async fn resolve_review(client: Arc<Client>, params: ResolveParams) -> Result<Resolved> {
@@ -74,5 +83,7 @@ async fn set_credential(client: Arc<Client>, params: SetCredentialParams) -> Res
 }
 
 async fn renderers(client: Arc<Client>, _: Empty) -> Result<RendererList> {
-    Ok(RendererList { renderers: client.ctx.require::<Conversation>()?.renderers.values(&client.ctx) })
+    Ok(RendererList {
+        renderers: client.ctx.require::<Conversation>()?.renderers.values(&client.ctx),
+    })
 }

@@ -36,7 +36,11 @@ pub(crate) async fn new(client: Arc<Client>, params: NewSessionParams) -> Result
         return Err(fail!("UNKNOWN_PRESET", "there is no preset `{preset}`"));
     }
     let cwd = params.cwd.map(PathBuf::from).or_else(|| client.roots().into_iter().next());
-    let agent = client.ctx.require::<Agents>()?.create(&cwd.map_or_else(std::env::current_dir, Ok)?).await?;
+    let agent = client
+        .ctx
+        .require::<Agents>()?
+        .create(&cwd.map_or_else(std::env::current_dir, Ok)?)
+        .await?;
     if let Some(model) = params.model
         && let Err(error) = agent.ctx.require::<Llm>()?.select(&agent, &model)
     {
@@ -58,25 +62,35 @@ async fn events(client: Arc<Client>, params: EventsParams) -> Result<EventPage> 
     if let Some(damage) = stored.damage.as_ref().filter(|_| rest.is_empty()) {
         return Err(damage.clone().into());
     }
-    let events = within_bytes(rest.iter().take(params.limit.unwrap_or(PAGE_EVENTS)).cloned(), PAGE_BYTES);
+    let events =
+        within_bytes(rest.iter().take(params.limit.unwrap_or(PAGE_EVENTS)).cloned(), PAGE_BYTES);
     Ok(EventPage { has_more: events.len() < rest.len() || stored.damage.is_some(), events })
 }
 
 async fn nodes(client: Arc<Client>, params: NodesParams) -> Result<NodePage> {
     let subscription = client.subscription(&params.session_id)?;
-    let page = subscription.view.lock().nodes().page(params.before.as_deref(), params.limit.unwrap_or(PAGE_NODES));
-    page.ok_or_else(|| fail!("NODE_NOT_FOUND", "`before` must be the id of a node in the conversation"))
+    let page = subscription
+        .view
+        .lock()
+        .nodes()
+        .page(params.before.as_deref(), params.limit.unwrap_or(PAGE_NODES));
+    page.ok_or_else(|| {
+        fail!("NODE_NOT_FOUND", "`before` must be the id of a node in the conversation")
+    })
 }
 
 async fn list(client: Arc<Client>, mut params: ListParams) -> Result<SessionList> {
     // Sessions record their folder by its canonical path.
-    params.cwd = params.cwd.map(|cwd| std::fs::canonicalize(&cwd).map_or(cwd, |real| real.to_string_lossy().into_owned()));
+    params.cwd = params.cwd.map(|cwd| {
+        std::fs::canonicalize(&cwd).map_or(cwd, |real| real.to_string_lossy().into_owned())
+    });
     client.ctx.require::<dyn Persistence>()?.list(params).await
 }
 
 async fn fork(client: Arc<Client>, params: ForkParams) -> Result<OpenedSession> {
     let sessions = client.ctx.require::<Sessions>()?;
-    let session = sessions.fork(&params.session_id, params.boundary, params.child_session_id).await?;
+    let session =
+        sessions.fork(&params.session_id, params.boundary, params.child_session_id).await?;
     client.subscribe(client.ctx.require::<Agents>()?.start(session).await?, None).await
 }
 

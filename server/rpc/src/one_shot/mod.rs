@@ -70,7 +70,11 @@ async fn run(ctx: &Context, flags: &Flags, config: Config) -> Result<bool> {
     let agent = match (&flags.resume, config.scratch) {
         (Some(id), _) => agents.resume(id).await?,
         (None, Some(files)) => agents.create(&scratch_folder(ctx, files)?).await?,
-        (None, None) => agents.create(&std::path::absolute(flags.cwd.as_deref().unwrap_or(".".as_ref()))?).await?,
+        (None, None) => {
+            agents
+                .create(&std::path::absolute(flags.cwd.as_deref().unwrap_or(".".as_ref()))?)
+                .await?
+        }
     };
     let progress = Progress::follow(ctx, &agent, flags.json)?;
     if let Some(model) = &flags.model {
@@ -89,14 +93,18 @@ async fn run(ctx: &Context, flags: &Flags, config: Config) -> Result<bool> {
 /// A task that names a slash command runs that command.
 async fn work(agent: &Arc<Agent>, task: String) -> Result<(bool, String)> {
     let registry = agent.ctx.require::<Commands>()?;
-    let is_known = |(name, _): (&str, &str)| registry.list(agent).iter().any(|info| info.name == name);
+    let is_known =
+        |(name, _): (&str, &str)| registry.list(agent).iter().any(|info| info.name == name);
     let mut outcome = (true, String::new());
     let last_turn = Arc::new(parking_lot::Mutex::new(None));
     let seen = last_turn.clone();
-    agent.ctx.on(move |ended: &dsh_core::agent::events::TurnEnded| *seen.lock() = Some(ended.outcome.clone()))?;
+    agent.ctx.on(move |ended: &dsh_core::agent::events::TurnEnded| {
+        *seen.lock() = Some(ended.outcome.clone())
+    })?;
     if commands::split(&task).is_some_and(is_known) {
         let result = registry.run(agent, &task).await?;
-        let choices = result.choices.iter().map(|choice| format!("\n{}\t{}", choice.line, choice.label));
+        let choices =
+            result.choices.iter().map(|choice| format!("\n{}\t{}", choice.line, choice.label));
         outcome = (result.ok, result.text + &choices.collect::<String>());
     } else {
         agent.followup(user_message(Content::Text(task))?);
@@ -109,7 +117,10 @@ async fn work(agent: &Arc<Agent>, task: String) -> Result<(bool, String)> {
 }
 
 async fn task_from_stdin() -> Result<String> {
-    ensure!(!std::io::stdin().is_terminal(), "there is no task; pass it as an argument or on stdin");
+    ensure!(
+        !std::io::stdin().is_terminal(),
+        "there is no task; pass it as an argument or on stdin"
+    );
     let mut bytes = Vec::new();
     tokio::io::stdin().take(MAX_FRAME_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
     ensure!(bytes.len() <= MAX_FRAME_BYTES, "the task is over the limit of 64 MiB");
@@ -121,7 +132,11 @@ async fn task_from_stdin() -> Result<String> {
 fn scratch_folder(ctx: &Context, files: BTreeMap<PathBuf, String>) -> Result<PathBuf> {
     let folder = tempfile::Builder::new().prefix("dsh-scratch-").tempdir()?;
     for (name, text) in files {
-        ensure!(name.is_relative(), "the scratch file {} must have a relative path", name.display());
+        ensure!(
+            name.is_relative(),
+            "the scratch file {} must have a relative path",
+            name.display()
+        );
         let path = folder.path().join(name);
         std::fs::create_dir_all(path.parent().context("a scratch file needs a name")?)?;
         std::fs::write(path, text)?;

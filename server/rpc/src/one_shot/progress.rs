@@ -10,7 +10,8 @@ use dsh_core::conversation::{Conversation, View};
 use dsh_core::text::{plain_text, shorten};
 use dsh_kernel::Context;
 use dsh_protocol::view::{
-    AssistantNode, CommandNode, ContextNode, Node, NodeData, ReasoningNode, ToolNode, ToolStatus, UserNode, ViewOp,
+    AssistantNode, CommandNode, ContextNode, Node, NodeData, ReasoningNode, ToolNode, ToolStatus,
+    UserNode, ViewOp,
 };
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -32,11 +33,18 @@ struct Printer {
 impl Progress {
     /// Prints until `ctx` is disposed, and then whatever an interrupted turn still logged.
     pub(super) fn follow(ctx: &Context, agent: &Arc<Agent>, json: bool) -> Result<Arc<Self>> {
-        let view = agent.ctx.require::<Conversation>()?.view(&agent.ctx, &agent.session.all_events());
+        let view =
+            agent.ctx.require::<Conversation>()?.view(&agent.ctx, &agent.session.all_events());
         if ctx.lookup::<dyn dsh_core::session::Persistence>().is_some() {
             writeln!(stderr(), "session {}", agent.id()).ok();
         }
-        let printer = Printer { agent: agent.clone(), view, json, held_reply: None, announced: HashSet::new() };
+        let printer = Printer {
+            agent: agent.clone(),
+            view,
+            json,
+            held_reply: None,
+            announced: HashSet::new(),
+        };
         let progress = Arc::new(Self(Mutex::new(printer)));
         let (last, live, session) = (progress.clone(), progress.clone(), agent.session.clone());
         ctx.defer(async move { _ = last.0.lock().catch_up() })?;
@@ -67,8 +75,11 @@ impl Printer {
             writeln!(stdout(), "{}", serde_json::to_string(event).unwrap_or_default()).ok();
         }
         for change in self.view.advance(&self.agent.session, &events) {
-            if let ViewOp::Upsert { node } = change && let Some(text) = self.describe(node) {
-                let lines = self.held_reply.take().into_iter().chain([text]).collect::<Vec<_>>().join("\n");
+            if let ViewOp::Upsert { node } = change
+                && let Some(text) = self.describe(node)
+            {
+                let lines =
+                    self.held_reply.take().into_iter().chain([text]).collect::<Vec<_>>().join("\n");
                 writeln!(stderr(), "{}", printable(&lines)).ok();
             }
         }
@@ -79,7 +90,8 @@ impl Printer {
         match node.kind.as_str() {
             UserNode::KIND | ContextNode::KIND | ReasoningNode::KIND | CommandNode::KIND => None,
             AssistantNode::KIND => {
-                self.held_reply = (node.data["streaming"] == false).then(|| node.text.trim().to_owned());
+                self.held_reply =
+                    (node.data["streaming"] == false).then(|| node.text.trim().to_owned());
                 None
             }
             ToolNode::KIND => self.describe_tool(ToolNode::deserialize(&node.data).ok()?, node),
@@ -91,14 +103,22 @@ impl Printer {
         let detail = match tool.status {
             ToolStatus::Pending => return None,
             ToolStatus::Running => "",
-            ToolStatus::Done if tool.meta.exit_code.is_none() => tool.meta.diff.as_deref().unwrap_or_default(),
+            ToolStatus::Done if tool.meta.exit_code.is_none() => {
+                tool.meta.diff.as_deref().unwrap_or_default()
+            }
             ToolStatus::Done | ToolStatus::Failed => &node.text,
         };
         let mut lines = Vec::new();
         if self.announced.insert(node.id) {
-            lines.push(format!("> {} {}", tool.name, shorten(tool.title.lines().next().unwrap_or_default(), 200)));
+            lines.push(format!(
+                "> {} {}",
+                tool.name,
+                shorten(tool.title.lines().next().unwrap_or_default(), 200)
+            ));
         }
-        lines.extend(detail.lines().take(SHOWN_LINES).map(|line| format!("    {}", shorten(line, 200))));
+        lines.extend(
+            detail.lines().take(SHOWN_LINES).map(|line| format!("    {}", shorten(line, 200))),
+        );
         lines.extend(detail.lines().nth(SHOWN_LINES).map(|_| "    …".to_owned()));
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
@@ -106,5 +126,7 @@ impl Printer {
 
 /// Text from models and files must not steer the terminal.
 fn printable(text: &str) -> String {
-    text.chars().filter(|character| !character.is_control() || matches!(character, '\n' | '\t')).collect()
+    text.chars()
+        .filter(|character| !character.is_control() || matches!(character, '\n' | '\t'))
+        .collect()
 }

@@ -32,7 +32,8 @@ struct Site {
 /// Serves until `ctx` is disposed. Returns the address, with its token in the fragment.
 pub(super) async fn listen(ctx: &Context, port: u16) -> Result<String> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
-    let listener = listener.with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
+    let listener = listener
+        .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
     let port = listener.local_addr()?.port();
     let site = Arc::new(Site {
         ctx: ctx.clone(),
@@ -42,7 +43,8 @@ pub(super) async fn listen(ctx: &Context, port: u16) -> Result<String> {
     });
     let address = format!("http://{}/#token={}", site.hosts[0], site.token);
     let routes = Router::new().route("/rpc", get(connect)).fallback(get(file));
-    let app = routes.layer(middleware::from_fn_with_state(site.clone(), same_site_only)).with_state(site);
+    let app =
+        routes.layer(middleware::from_fn_with_state(site.clone(), same_site_only)).with_state(site);
     let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
     ctx.spawn(async move { Ok(axum::serve(listener, app).await?) })?;
     Ok(address)
@@ -51,11 +53,18 @@ pub(super) async fn listen(ctx: &Context, port: u16) -> Result<String> {
 /// `Host` stops DNS rebinding, and `Origin` other sites' pages. Programs send no `Origin`.
 async fn same_site_only(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST);
-    let Some(host) = site.hosts.iter().find(|ours| host.is_some_and(|host| host == ours.as_str())) else {
-        return (StatusCode::FORBIDDEN, "The Host header must name this loopback address.").into_response();
+    let Some(host) = site.hosts.iter().find(|ours| host.is_some_and(|host| host == ours.as_str()))
+    else {
+        return (StatusCode::FORBIDDEN, "The Host header must name this loopback address.")
+            .into_response();
     };
-    if request.headers().get(header::ORIGIN).is_some_and(|origin| *origin != format!("http://{host}")) {
-        return (StatusCode::FORBIDDEN, "Pages from other origins may not connect.").into_response();
+    if request
+        .headers()
+        .get(header::ORIGIN)
+        .is_some_and(|origin| *origin != format!("http://{host}"))
+    {
+        return (StatusCode::FORBIDDEN, "Pages from other origins may not connect.")
+            .into_response();
     }
     next.run(request).await
 }
@@ -66,13 +75,19 @@ async fn connect(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Response {
     // Hashes compare in constant time.
-    if query.get("token").is_none_or(|token| blake3::hash(token.as_bytes()) != blake3::hash(site.token.as_bytes())) {
-        return (StatusCode::UNAUTHORIZED, "The token is wrong. Use the address that dsh printed.").into_response();
+    if query
+        .get("token")
+        .is_none_or(|token| blake3::hash(token.as_bytes()) != blake3::hash(site.token.as_bytes()))
+    {
+        return (StatusCode::UNAUTHORIZED, "The token is wrong. Use the address that dsh printed.")
+            .into_response();
     }
     let accept = |upgrade: WebSocketUpgrade| {
-        upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES).on_upgrade(|socket| async move {
-            site.ctx.spawn(super::socket::serve(site.ctx.clone(), socket)).ok();
-        })
+        upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES).on_upgrade(
+            |socket| async move {
+                site.ctx.spawn(super::socket::serve(site.ctx.clone(), socket)).ok();
+            },
+        )
     };
     upgrade.map(accept).into_response()
 }

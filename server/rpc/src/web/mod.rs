@@ -62,7 +62,14 @@ fn open_browser(ctx: &Context, url: &str) -> Result<()> {
         _ => "xdg-open",
     };
     let mut command = tokio::process::Command::new(opener);
-    if command.arg(page.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().is_err() {
+    if command
+        .arg(page.path())
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .is_err()
+    {
         eprintln!("dsh: no browser could be started; open that address yourself");
     }
     Ok(ctx.defer(async move { drop(page) })?)
@@ -84,7 +91,8 @@ impl Plugin for WebCommand {
                 let address = address.get_or_try_init(|| http::listen(&owner, config.port)).await?;
                 // The token goes in the action only: a command's text is logged.
                 let url = format!("{address}&session={}", agent.id());
-                Ok(CommandResult::done("This session is now open to your browser too.").then(ClientAction::OpenUrl { url }))
+                Ok(CommandResult::done("This session is now open to your browser too.")
+                    .then(ClientAction::OpenUrl { url }))
             }
         });
         ctx.get::<Commands>()?.register(ctx, command)

@@ -26,7 +26,8 @@ pub(super) async fn serve(ctx: Context, socket: WebSocket) -> Result<()> {
         ready(Ok(has_data.then(|| Frame::Message(message.into_data()))))
     });
     let as_text = |json: Bytes| ready(json.try_into().map(Message::Text).map_err(io::Error::other));
-    let connection = Connection::new(incoming, outgoing.sink_map_err(io::Error::other).with(as_text));
+    let connection =
+        Connection::new(incoming, outgoing.sink_map_err(io::Error::other).with(as_text));
     let client = Client::new(&ctx, connection.peer())?;
     if let Err(error) = connection.serve(Dispatcher::new(client.clone())?).await {
         tracing::info!("a browser connection broke: {error}");
