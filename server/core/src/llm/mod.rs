@@ -1,17 +1,21 @@
 //! `ctx.llm`: the model routes, and the one path by which a request leaves.
 
+mod adapter;
 mod reply;
 
+pub use adapter::{ModelAdapter, ModelInfo, Price};
 pub use reply::{Reply, ReplyBuilder};
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use dsh_kernel::{Context, Registry, event, suggest};
+use dsh_kernel::{Context, Plugin, Registry, Service, event, suggest};
 use dsh_protocol::events::ModelSelected;
 use dsh_protocol::model::{Chunk, ModelConfig, Route};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::session::Request;
@@ -20,48 +24,58 @@ use crate::{fail, failure_of};
 /// Ends with exactly one `finish`, which carries any failure. Dropping it cancels the request.
 pub type ChunkStream = BoxStream<'static, Chunk>;
 
-#[derive(Clone, Debug, Default)]
-pub struct ModelInfo {
-    pub id: String,
-    pub context_window: Option<u64>,
-    pub max_output_tokens: Option<u64>,
-    pub images: bool,
-}
-
-pub trait ModelAdapter: Send + Sync + 'static {
-    fn route(&self) -> Route;
-
-    /// The first is the route's default. Ids that are not listed pass through.
-    fn models(&self) -> Vec<ModelInfo>;
-
-    /// One attempt.
-    fn stream(&self, request: Request) -> ChunkStream;
-}
-
 /// Wraps a request's stream. A listener can replace the stream, but not the request.
 pub struct LlmStream {
     pub request: Request,
 }
 event!(LlmStream, "llm/stream", Waterfall -> ChunkStream);
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct LlmConfig {
+    /// The model of new sessions, as `provider/model`. By default, the first route that is ready.
+    model: Option<String>,
+}
+
 #[derive(Default)]
 pub struct Llm {
+    config: LlmConfig,
     adapters: Registry<Arc<dyn ModelAdapter>>,
 }
-crate::plain_registry!(Llm, "llm", "llm");
+
+impl Service for Llm {
+    const KEY: &'static str = "llm";
+}
+
+impl Plugin for Llm {
+    const NAME: &'static str = "llm";
+    const PROVIDES: &'static [&'static str] = &[Self::KEY];
+    type Config = LlmConfig;
+
+    async fn apply(ctx: &Context, config: LlmConfig) -> Result<()> {
+        Ok(ctx.provide(Arc::new(Self { config, adapters: Registry::default() }))?)
+    }
+}
 
 impl Llm {
     pub fn register(&self, ctx: &Context, adapter: Arc<dyn ModelAdapter>) -> Result<()> {
-        Ok(self.adapters.insert(ctx, adapter.route().provider, adapter)?)
+        Ok(self.adapters.insert(ctx, adapter.provider(), adapter.clone())?)
+    }
+
+    /// By priority.
+    pub fn adapters(&self, ctx: &Context) -> Vec<Arc<dyn ModelAdapter>> {
+        let mut adapters = self.adapters.values(ctx);
+        adapters.sort_by_key(|adapter| adapter.priority());
+        adapters
     }
 
     pub fn routes(&self, ctx: &Context) -> Vec<Route> {
-        self.adapters.values(ctx).iter().map(|adapter| adapter.route()).collect()
+        self.adapters(ctx).iter().map(|adapter| adapter.route()).collect()
     }
 
-    fn adapter(&self, ctx: &Context, provider: &str) -> Result<Arc<dyn ModelAdapter>> {
+    pub fn adapter(&self, ctx: &Context, provider: &str) -> Result<Arc<dyn ModelAdapter>> {
         self.adapters.get(ctx, provider).ok_or_else(|| {
-            let hint = suggest(provider, self.routes(ctx).into_iter().map(|route| route.provider));
+            let hint = suggest(provider, self.adapters(ctx).iter().map(|each| each.provider()));
             fail!(
                 "UNKNOWN_PROVIDER",
                 "no row serves the provider `{provider}`{hint}; choose another with /model"
@@ -71,36 +85,73 @@ impl Llm {
 
     /// What is known of a model's limits.
     pub fn info(&self, ctx: &Context, config: &ModelConfig) -> ModelInfo {
-        let models = self.adapters.get(ctx, &config.provider).map(|adapter| adapter.models());
-        let listed = models.into_iter().flatten().find(|model| model.id == config.model);
-        listed.unwrap_or_else(|| ModelInfo { id: config.model.clone(), ..ModelInfo::default() })
+        match self.adapters.get(ctx, &config.provider) {
+            Some(adapter) => adapter.info(&config.model),
+            None => ModelInfo { id: config.model.clone(), ..ModelInfo::default() },
+        }
     }
 
-    /// The user's latest choice, else the first route that is ready.
+    /// The configured model, else that of the first route that is ready.
+    pub fn default_config(&self, ctx: &Context) -> Result<ModelConfig> {
+        if let Some(choice) = &self.config.model {
+            return self.resolve(ctx, choice, || self.first_ready(ctx));
+        }
+        self.first_ready(ctx)
+    }
+
+    fn first_ready(&self, ctx: &Context) -> Result<ModelConfig> {
+        let adapters = self.adapters(ctx);
+        let ready = adapters.iter().find(|adapter| adapter.route().ready);
+        let adapter = ready.or_else(|| adapters.iter().find(|each| !each.models().is_empty()));
+        default_of(
+            adapter.ok_or_else(|| {
+                fail!("NO_MODEL", "no row provides a model; see `dsh --dump-config`")
+            })?,
+        )
+    }
+
+    /// The user's latest choice, else the default. Unless one is configured, a session stays with
+    /// the model that it has used: a new key must not send its history to another provider.
     pub fn config_for(&self, agent: &Agent) -> Result<ModelConfig> {
         if let Some(ModelSelected(config)) = agent.session.newest() {
             return Ok(config);
         }
-        let adapters = self.adapters.values(&agent.ctx);
-        let adapter = adapters.iter().find(|adapter| adapter.route().ready).or(adapters.first());
-        let adapter = adapter
-            .ok_or_else(|| fail!("NO_MODEL", "no row provides a model; see `dsh --dump-config`"))?;
-        let model = adapter.models().into_iter().next().unwrap_or_default().id;
-        Ok(ModelConfig { provider: adapter.route().provider, model, ..ModelConfig::default() })
+        let used = agent.session.request_header(|header| header.config.clone()).filter(|used| {
+            let adapter = self.adapters.get(&agent.ctx, &used.provider);
+            self.config.model.is_none() && adapter.is_some_and(|adapter| adapter.route().ready)
+        });
+        match used {
+            Some(used) => Ok(model_config(&used.provider, &used.model)),
+            None => self.default_config(&agent.ctx),
+        }
     }
 
-    /// Logs the choice of `provider/model`, or of a model of the session's provider.
+    /// Logs the choice of `provider/model`, of a provider's default model, or of a model alone.
     pub fn select(&self, agent: &Agent, choice: &str) -> Result<ModelConfig> {
-        let routed = choice
-            .split_once('/')
-            .filter(|(provider, _)| self.adapter(&agent.ctx, provider).is_ok());
-        let (provider, model) = match routed {
-            Some((provider, model)) => (provider.to_owned(), model),
-            None => (self.config_for(agent)?.provider, choice),
-        };
-        let config = ModelConfig { provider, model: model.to_owned(), ..ModelConfig::default() };
+        let config = self.resolve(&agent.ctx, choice, || self.config_for(agent))?;
         agent.session.append(&ModelSelected(config.clone()));
         Ok(config)
+    }
+
+    fn resolve(
+        &self,
+        ctx: &Context,
+        choice: &str,
+        current: impl FnOnce() -> Result<ModelConfig>,
+    ) -> Result<ModelConfig> {
+        let (provider, model) = choice.split_once('/').unwrap_or((choice, ""));
+        let unknown = match self.adapter(ctx, provider) {
+            Ok(adapter) if model.is_empty() => return default_of(&adapter),
+            Ok(_) => return Ok(model_config(provider, model)),
+            Err(unknown) => unknown,
+        };
+        let mut adapters = self.adapters(ctx).into_iter();
+        match adapters.find(|adapter| adapter.models().iter().any(|model| model.id == choice)) {
+            Some(adapter) => Ok(model_config(adapter.provider(), choice)),
+            // Guessing the provider of `olama/qwen` could send private code to a hosted model.
+            None if choice.contains('/') || choice.is_empty() => Err(unknown),
+            None => Ok(model_config(&current()?.provider, choice)),
+        }
     }
 
     pub async fn stream(&self, agent: &Agent, request: Request) -> ChunkStream {
@@ -124,4 +175,16 @@ impl Llm {
         }
         Ok(reply.finish()?)
     }
+}
+
+fn model_config(provider: &str, model: &str) -> ModelConfig {
+    ModelConfig { provider: provider.to_owned(), model: model.to_owned(), ..ModelConfig::default() }
+}
+
+fn default_of(adapter: &Arc<dyn ModelAdapter>) -> Result<ModelConfig> {
+    let provider = adapter.provider();
+    let model = adapter.models().into_iter().next().ok_or_else(|| {
+        fail!("NO_MODEL", "`{provider}` has no default model; name one as `{provider}/MODEL`")
+    })?;
+    Ok(model_config(provider, &model.id))
 }

@@ -97,7 +97,9 @@ impl ReplyBuilder {
 
     /// The text and reasoning of a cancelled reply, if there is any.
     pub fn interrupted(mut self) -> Option<Reply> {
-        self.blocks.retain(|_, (block, _)| {
+        self.blocks.retain(|_, (block, replay_state)| {
+            // Providers take their own state back only with the whole reply.
+            *replay_state = Value::Null;
             matches!(block, Block::Text { text } | Block::Reasoning { text } if !text.trim().is_empty())
         });
         let (usage, has_text) = (self.usage, !self.blocks.is_empty());

@@ -1,0 +1,232 @@
+//! `llm-route`: one provider's endpoint. The row's id is the provider's name.
+
+mod config;
+mod listing;
+
+pub(crate) use config::RouteConfig;
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use dsh_core::credentials::Credentials;
+use dsh_core::llm::{ChunkStream, Llm, ModelAdapter, ModelInfo};
+use dsh_core::session::Request;
+use dsh_core::text::shorten;
+use dsh_core::{Failure, fail, failure_of};
+use dsh_kernel::{Context, Plugin, Service};
+use dsh_protocol::model::{Chunk, Finish, Route};
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+
+use self::config::{ModelSpec, model_info};
+use crate::api::Outgoing;
+use crate::transport::{Endpoint, chunks};
+
+const MAX_FAILURE_BYTES: usize = 1000;
+
+#[derive(Clone)]
+pub(crate) struct HttpRoute(Arc<RouteState>);
+
+pub(crate) struct RouteState {
+    ctx: Context,
+    config: RouteConfig,
+    endpoint: Endpoint,
+    headers: HeaderMap,
+    /// What the server has said of its models.
+    discovered: Mutex<BTreeMap<String, ModelSpec>>,
+    /// The models whose limits were looked up after a request.
+    looked_up: Mutex<HashSet<String>>,
+}
+
+impl Deref for HttpRoute {
+    type Target = RouteState;
+
+    fn deref(&self) -> &RouteState {
+        &self.0
+    }
+}
+
+impl Plugin for HttpRoute {
+    const NAME: &'static str = "llm-route";
+    const NEEDS: &'static [&'static str] = &[Llm::KEY];
+    type Config = RouteConfig;
+
+    async fn apply(ctx: &Context, config: RouteConfig) -> Result<()> {
+        ensure!(!config.base_url.is_empty(), "its config needs a `baseUrl`");
+        let header = |(name, value): (&String, &String)| {
+            let pair = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+            pair.ok_or_else(|| anyhow::anyhow!("`headers.{name}` is not a valid HTTP header"))
+        };
+        let route = Self(Arc::new(RouteState {
+            ctx: ctx.clone(),
+            endpoint: Endpoint::new(ctx.owner(), &config),
+            headers: config.headers.iter().map(header).collect::<Result<_>>()?,
+            discovered: Mutex::default(),
+            looked_up: Mutex::default(),
+            config,
+        }));
+        ctx.get::<Llm>()?.register(ctx, Arc::new(route))
+    }
+}
+
+impl ModelAdapter for HttpRoute {
+    fn provider(&self) -> &str {
+        self.ctx.owner()
+    }
+
+    fn route(&self) -> Route {
+        // A key that cannot be read counts, so that the request says what is wrong with it.
+        let has_key = |name| !matches!(self.key(name), Ok(None));
+        Route {
+            provider: self.provider().to_owned(),
+            label: self.label().to_owned(),
+            credential: self.config.credential.clone(),
+            ready: self.config.credential.as_deref().is_none_or(has_key)
+                && (self.config.model.is_some() || !self.config.models.is_empty()),
+        }
+    }
+
+    fn models(&self) -> Vec<ModelInfo> {
+        let discovered: Vec<_> = self.discovered.lock().keys().cloned().collect();
+        let ids = self.config.model.iter().chain(self.config.models.keys()).chain(&discovered);
+        let mut seen = HashSet::new();
+        ids.filter(|id| seen.insert(*id)).map(|id| self.info(id)).collect()
+    }
+
+    fn info(&self, model: &str) -> ModelInfo {
+        let configured = self.config.models.get(model).and_then(Option::as_ref);
+        let discovered = self.discovered.lock();
+        // Ollama lists `name` as `name:latest`, and llama.cpp serves its one model under any name.
+        let listed = discovered.get(model).or_else(|| discovered.get(&format!("{model}:latest")));
+        let listed = listed.or(discovered.values().next().filter(|_| discovered.len() == 1));
+        model_info(model, &[configured, listed, Some(&self.config.defaults)])
+    }
+
+    fn priority(&self) -> i32 {
+        self.config.priority
+    }
+
+    fn endpoint(&self) -> Option<String> {
+        Some(self.endpoint.origin())
+    }
+
+    fn discover(&self) -> BoxFuture<'_, Result<()>> {
+        async { Ok(self.read_lists().await.map_err(|error| self.shown(failure_of(&error)))?) }
+            .boxed()
+    }
+
+    fn stream(&self, request: Request) -> ChunkStream {
+        let (sender, route) = (self.clone(), self.clone());
+        let opened = async move {
+            let failed = |error| stream::iter([failure_of(&error).into()]).boxed();
+            sender.send(request).await.unwrap_or_else(failed)
+        };
+        let show = move |chunk| match chunk {
+            Chunk::Finish { reason: Finish::Error { failure } } => route.shown(failure).into(),
+            chunk => chunk,
+        };
+        opened.flatten_stream().map(show).boxed()
+    }
+}
+
+impl HttpRoute {
+    fn label(&self) -> &str {
+        self.config.label.as_deref().unwrap_or(self.provider())
+    }
+
+    fn key(&self, name: &str) -> Result<Option<String>> {
+        self.ctx.require::<dyn Credentials>()?.get(name)
+    }
+
+    fn request_headers(&self) -> Result<HeaderMap> {
+        let key = self.config.credential.as_deref().map(|name| {
+            self.key(name)?.ok_or_else(|| {
+                fail!(
+                    "MISSING_CREDENTIAL",
+                    "no key is set. Add one with `dsh login {name}`, or set that variable. To use \
+                     another provider or a local model, choose it with `/model` or `--model`, such \
+                     as `ollama/NAME`"
+                )
+            })
+        });
+        let mut headers = HeaderMap::new();
+        for (name, value) in self.config.api.get().headers(key.transpose()?) {
+            let mut value = HeaderValue::try_from(value).ok().filter(|it| it.to_str().is_ok());
+            value.iter_mut().for_each(|value| value.set_sensitive(true));
+            let invalid = || fail!("INVALID_CREDENTIAL", "the key is not one line of ASCII");
+            headers.insert(name, value.ok_or_else(invalid)?);
+        }
+        headers.extend(self.headers.clone());
+        Ok(headers)
+    }
+
+    async fn send(&self, request: Request) -> Result<ChunkStream> {
+        let (api, headers) = (self.config.api.get(), self.request_headers()?);
+        let model = self.info(&request.header().config.model);
+        let (body, decoder) = api.prepare(&Outgoing::new(&request, &model, &self.config)?);
+        let response = self.endpoint.post(api.path(), headers, body).await;
+        let overflowed = |error| failure_of(error).code == "CONTEXT_WINDOW_EXCEEDED";
+        if response.as_ref().is_err_and(overflowed) {
+            // Compaction follows, and must know the real window.
+            self.read_lists().await.ok();
+        } else if response.is_ok() {
+            self.look_up_once(model.id)?;
+        }
+        Ok(chunks(response?, decoder))
+    }
+
+    /// A local server knows a model's window only once a request has loaded it.
+    fn look_up_once(&self, model: String) -> Result<()> {
+        if !self.config.model_lists.is_empty() && self.looked_up.lock().insert(model) {
+            let route = self.clone();
+            self.ctx.spawn(async move {
+                route.read_lists().await.ok();
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The first list names the models; the others only add to it, and may be missing.
+    async fn read_lists(&self) -> Result<()> {
+        let mut models = BTreeMap::new();
+        for (index, path) in self.config.model_lists.iter().enumerate() {
+            match self.endpoint.get_json(path, self.request_headers()?).await {
+                Ok(listing) => models.extend(listing::models(&listing)),
+                Err(error) if index == 0 => return Err(error),
+                Err(_) => {}
+            }
+        }
+        let mut discovered = self.discovered.lock();
+        for (id, spec) in &mut models {
+            spec.context_window =
+                spec.context_window.or_else(|| discovered.get(id)?.context_window);
+        }
+        *discovered = models;
+        Ok(())
+    }
+
+    /// The failure as people and the log get it: no key, a bounded length, and what to do next.
+    fn shown(&self, failure: Failure) -> Failure {
+        let credentials = self.ctx.lookup::<dyn Credentials>();
+        let redact = |text: String| credentials.as_ref().map(|it| it.redact(&text)).unwrap_or(text);
+        let provider = self.provider();
+        let advice = match (failure.code.as_str(), &self.config.credential) {
+            ("AUTH" | "INVALID_CREDENTIAL", Some(name)) => {
+                format!(". Check the variable {name}, or store a new key with `dsh login {name}`")
+            }
+            ("AUTH", None) => format!(". Name a key as `{provider}.credential` in the settings"),
+            ("QUOTA", _) => ". Add credit to the account, or switch with `/model`".to_owned(),
+            ("HTTP_404", _) => format!(". Check the model's name, and `{provider}.baseUrl`"),
+            _ => String::new(),
+        };
+        let cause = redact(failure.message);
+        let cause = shorten(cause.trim_end_matches(['.', '\n', ' ']), MAX_FAILURE_BYTES);
+        let message = format!("{}: {cause}{advice}", self.label());
+        Failure { message, request_id: failure.request_id.map(redact), ..failure }
+    }
+}
