@@ -1,0 +1,48 @@
+import { batch, computed, signal } from "@preact/signals";
+import type { Attachment, Image } from "../protocol";
+
+export interface Prompt {
+  text: string;
+  attachments: Attachment[];
+  images: Image[];
+}
+
+/** What the user has put in one session's composer. */
+export class Draft {
+  readonly text = signal("");
+  readonly attachments = signal<Attachment[]>([]);
+  readonly images = signal<Image[]>([]);
+  readonly isEmpty = computed(
+    () =>
+      this.text.value.trim() === "" &&
+      this.attachments.value.length + this.images.value.length === 0,
+  );
+
+  attach(attachments: Attachment[]): void {
+    const all = [...this.attachments.value, ...attachments];
+    this.attachments.value = [...new Map(all.map((each) => [JSON.stringify(each), each])).values()];
+  }
+
+  take(): Prompt {
+    const prompt = {
+      text: this.text.value,
+      attachments: this.attachments.value,
+      images: this.images.value,
+    };
+    batch(() => {
+      this.text.value = "";
+      this.attachments.value = [];
+      this.images.value = [];
+    });
+    return prompt;
+  }
+
+  /** Puts an unsent prompt back, ahead of whatever was typed since. */
+  restore({ text = "", attachments = [], images = [] }: Partial<Prompt>): void {
+    batch(() => {
+      this.text.value = [text, this.text.value].filter((part) => part !== "").join("\n\n");
+      this.attach(attachments);
+      this.images.value = [...images, ...this.images.value];
+    });
+  }
+}

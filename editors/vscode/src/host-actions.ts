@@ -1,0 +1,34 @@
+// What the chat may ask of the editor.
+
+import { isAbsolute, join } from "node:path";
+import * as vscode from "vscode";
+import type { HostRequests } from "../../chat/src/protocol/bridge";
+import { webUrl } from "../../chat/src/text";
+
+export async function openFile({
+  target,
+  cwd = "",
+  line,
+}: HostRequests["host/openFile"]["params"]): Promise<void> {
+  const uri = /^(file|untitled):/.test(target)
+    ? vscode.Uri.parse(target)
+    : vscode.Uri.file(isAbsolute(target) ? target : join(cwd, target));
+  if (uri.scheme === "file") {
+    const stat = await vscode.workspace.fs.stat(uri).then(undefined, () => {
+      throw new Error(`There is no file at ${uri.fsPath}.`);
+    });
+    if (stat.type & vscode.FileType.Directory)
+      return vscode.commands.executeCommand("revealInExplorer", uri);
+  }
+  const selection = line ? new vscode.Range(line - 1, 0, line - 1, 0) : undefined;
+  await vscode.commands.executeCommand("vscode.open", uri, { selection });
+}
+
+export async function openUrl(url: string): Promise<void> {
+  if (webUrl(url)) await vscode.env.openExternal(vscode.Uri.parse(url));
+}
+
+export async function insert(editor: vscode.TextEditor | undefined, text: string): Promise<void> {
+  if (!editor) throw new Error("Open a file and place the cursor where the code should go.");
+  await editor.edit((builder) => builder.replace(editor.selection, text));
+}
