@@ -9,7 +9,7 @@ use dsh_protocol::session::ExportFormat;
 
 use super::StoredSession;
 use crate::conversation::{Conversation, to_markdown};
-use crate::text::code_span;
+use crate::text::{code_span, markdown_text};
 
 /// Markdown shows what the chat shows, and says where damage cut it short. JSONL is the stored
 /// format, and is refused for a damaged log because a part would pass for the whole.
@@ -46,16 +46,16 @@ pub fn to_jsonl(header: Option<&SessionHeader>, events: &[Arc<SessionEvent>]) ->
 fn markdown(ctx: &Context, stored: &StoredSession) -> Result<String> {
     let SessionHeader { id, cwd, .. } = &stored.header;
     let title = stored.events.iter().rev().find_map(|event| event.parse::<SessionTitle>());
-    let title = title.map_or_else(|| "Untitled session".to_owned(), |event| plain(&event.title));
+    let title =
+        title.map_or_else(|| "Untitled session".to_owned(), |event| markdown_text(&event.title));
     let mut parts = vec![format!("# {title}\n\nSession {} in {}", code_span(id), code_span(cwd))];
     let view = ctx.require::<Conversation>()?.view(ctx, &stored.events);
     parts.extend(view.nodes().iter().map(to_markdown).filter(|part| !part.trim().is_empty()));
-    parts.extend(stored.damage.iter().map(|damage| format!("> **Cut short:** {damage}")));
+    parts.extend(
+        stored
+            .damage
+            .iter()
+            .map(|damage| format!("> **Cut short:** {}", markdown_text(&damage.message))),
+    );
     Ok(parts.join("\n\n") + "\n")
-}
-
-/// `text` with no character left that Markdown would act on.
-fn plain(text: &str) -> String {
-    let escape = |character| r"\`*_[]<>&#~".contains(character).then_some('\\');
-    text.chars().flat_map(|character| escape(character).into_iter().chain([character])).collect()
 }

@@ -1,20 +1,26 @@
 //! The messages that the model sees, derived from the events that carry a surface operation.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Deref;
+use std::ops::{Deref, RangeInclusive};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use dsh_protocol::events::{SessionEvent, SurfaceOp, UserMessage};
-use dsh_protocol::message::Message;
+use dsh_protocol::message::{Message, Role};
+use dsh_protocol::model::Usage;
 use parking_lot::Mutex;
 use serde::Deserialize;
+
+use crate::compaction::message_tokens;
 
 /// A message read back from its log entry. It cannot be changed, and nothing else can be sent.
 pub struct LoggedMessage {
     seq: u64,
     message: Message,
+    tokens: u64,
+    /// For a reply: the size of the context that ended with it, by the provider's count.
+    reported: Option<u64>,
     pub(super) hash: blake3::Hash,
     encoded: Mutex<Option<(u64, Bytes)>>,
 }
@@ -28,10 +34,13 @@ impl Deref for LoggedMessage {
 }
 
 impl LoggedMessage {
-    pub(super) fn new(seq: u64, message: Message, json: &str) -> Arc<Self> {
+    pub(super) fn new(seq: u64, message: Message, usage: Option<Usage>, json: &str) -> Arc<Self> {
+        let usage = usage.filter(|_| message.role == Role::Assistant);
         Arc::new(Self {
             seq,
+            tokens: message_tokens(&message),
             message,
+            reported: usage.map(|usage| usage.context_tokens()),
             hash: blake3::hash(json.as_bytes()),
             encoded: Mutex::default(),
         })
@@ -41,17 +50,23 @@ impl LoggedMessage {
         #[derive(Deserialize)]
         struct Carrier {
             message: Message,
+            usage: Option<Usage>,
         }
         let json = event.data.get();
-        let message = match event.is::<UserMessage>() {
-            true => serde_json::from_str(json)?,
-            false => serde_json::from_str::<Carrier>(json)?.message,
+        let Carrier { message, usage } = match event.is::<UserMessage>() {
+            true => Carrier { message: serde_json::from_str(json)?, usage: None },
+            false => serde_json::from_str(json)?,
         };
-        Ok(Self::new(event.seq, message, json))
+        Ok(Self::new(event.seq, message, usage, json))
     }
 
     pub fn seq(&self) -> u64 {
         self.seq
+    }
+
+    /// An estimate.
+    pub fn tokens(&self) -> u64 {
+        self.tokens
     }
 
     /// The message in a provider's format, kept so that each step encodes only what it adds.
@@ -67,32 +82,62 @@ impl LoggedMessage {
 
 /// The events that still count, leaving out those that a `restore` went back over.
 pub fn timeline(events: &[Arc<SessionEvent>]) -> Vec<Arc<SessionEvent>> {
-    let (mut kept, mut rest) = (Vec::with_capacity(events.len()), events);
-    while let Some((event, earlier)) = rest.split_last() {
-        kept.push(event.clone());
-        rest = match event.surface_op {
-            Some(SurfaceOp::Restore { before }) => {
-                earlier.get(..before as usize).unwrap_or(earlier)
-            }
-            _ => earlier,
-        };
-    }
+    let mut kept: Vec<_> = timeline_backwards(events).cloned().collect();
     kept.reverse();
     kept
 }
 
+/// The [`timeline`], newest first.
+pub fn timeline_backwards(
+    mut rest: &[Arc<SessionEvent>],
+) -> impl Iterator<Item = &Arc<SessionEvent>> {
+    std::iter::from_fn(move || {
+        let event = rest.split_off_last()?;
+        if let Some(SurfaceOp::Restore { before }) = event.surface_op {
+            rest = rest.get(..before as usize).unwrap_or(rest);
+        }
+        Some(event)
+    })
+}
+
 #[derive(Default)]
-pub(super) struct History(pub(super) Vec<Arc<LoggedMessage>>);
+pub(super) struct History {
+    pub(super) messages: Vec<Arc<LoggedMessage>>,
+    /// The sum of the messages' estimates.
+    pub(super) tokens: u64,
+    pub(super) anchor: Option<Anchor>,
+}
+
+/// The provider's newest count, for as long as the history has only grown since.
+#[derive(Clone, Copy)]
+pub(super) struct Anchor {
+    pub(super) reported: u64,
+    /// `History::tokens` at that point.
+    pub(super) estimated: u64,
+}
 
 impl History {
+    /// Parses only the messages that no later event has replaced.
     pub(super) fn derive(events: &[Arc<SessionEvent>]) -> Result<Self> {
-        let mut history = Self::default();
-        for event in timeline(events) {
-            if !matches!(event.surface_op, Some(SurfaceOp::Restore { .. })) {
-                history
-                    .apply(&event, &[])
-                    .with_context(|| format!("event {} is not valid", event.seq))?;
+        let invalid = |event: &SessionEvent| format!("event {} is not valid", event.seq);
+        let changes: Vec<_> =
+            timeline_backwards(events).filter(|event| event.surface_op.is_some()).collect();
+        let (mut surface, mut rewritten_at) = (Vec::<&SessionEvent>::new(), 0);
+        for event in changes.into_iter().rev() {
+            match event.surface_op {
+                Some(SurfaceOp::Append) => surface.push(event),
+                Some(SurfaceOp::Replace { start, end }) => {
+                    let span = span(&surface, |event| event.seq, start, end);
+                    surface.splice(span.with_context(|| invalid(event))?, [&**event]);
+                    rewritten_at = event.seq;
+                }
+                _ => {}
             }
+        }
+        let mut history = Self::default();
+        for event in surface {
+            history.push(LoggedMessage::read(event).with_context(|| invalid(event))?);
+            history.anchor.take_if(|_| event.seq <= rewritten_at);
         }
         Ok(history)
     }
@@ -105,14 +150,15 @@ impl History {
     ) -> Result<()> {
         match event.surface_op {
             None => {}
-            Some(SurfaceOp::Append) => {
-                let message = LoggedMessage::read(event)?;
-                self.0.extend((!message.content.is_empty()).then_some(message));
-            }
+            Some(SurfaceOp::Append) => self.push(LoggedMessage::read(event)?),
             Some(SurfaceOp::Replace { start, end }) => {
-                let (first, last) = (self.position(start)?, self.position(end)?);
-                ensure!(first <= last, "event {start} comes after event {end} in the history");
-                self.0.splice(first..=last, [LoggedMessage::read(event)?]);
+                let span = span(&self.messages, |message| message.seq, start, end)?;
+                let message = LoggedMessage::read(event)?;
+                ensure!(!message.content.is_empty(), "an empty message cannot replace others");
+                self.tokens += message.tokens;
+                let replaced = self.messages.splice(span, [message]);
+                self.tokens -= replaced.map(|message| message.tokens).sum::<u64>();
+                self.anchor = None;
             }
             Some(SurfaceOp::Restore { before }) => {
                 *self = Self::derive(
@@ -123,8 +169,29 @@ impl History {
         Ok(())
     }
 
-    fn position(&self, seq: u64) -> Result<usize> {
-        let found = self.0.iter().position(|message| message.seq == seq);
-        found.with_context(|| format!("event {seq} is not in the history"))
+    fn push(&mut self, message: Arc<LoggedMessage>) {
+        if message.content.is_empty() {
+            return;
+        }
+        self.tokens += message.tokens;
+        let anchor = message.reported.map(|reported| Anchor { reported, estimated: self.tokens });
+        self.anchor = anchor.or(self.anchor);
+        self.messages.push(message);
     }
+}
+
+/// The positions from the item with seq `start` through the one with seq `end`.
+fn span<T>(
+    items: &[T],
+    seq_of: impl Fn(&T) -> u64,
+    start: u64,
+    end: u64,
+) -> Result<RangeInclusive<usize>> {
+    let position = |seq| {
+        let found = items.iter().position(|item| seq_of(item) == seq);
+        found.with_context(|| format!("event {seq} is not in the history"))
+    };
+    let (first, last) = (position(start)?, position(end)?);
+    ensure!(first <= last, "event {start} comes after event {end} in the history");
+    Ok(first..=last)
 }

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use super::history::{History, LoggedMessage};
 use super::request::LoggedHeader;
 use super::{SessionFile, now_ms};
+use crate::conversation::is_streaming;
 use crate::fail;
 
 pub struct Session {
@@ -32,6 +33,19 @@ pub(super) struct Log {
     synced: usize,
 }
 
+/// How much of a model's window the next request would fill.
+#[derive(Clone, Copy, Debug)]
+pub struct ContextSize {
+    /// The provider's newest count plus an estimate of what came after it; else `estimated`.
+    pub tokens: u64,
+    /// The estimate for the header and all messages.
+    pub estimated: u64,
+    /// The part of `estimated` that is the system prompt and the tools.
+    pub header: u64,
+    /// The provider's newest count, unless the history was rewritten since.
+    pub reported: Option<u64>,
+}
+
 /// State folded from the log, kept up to date at the cost of the new events only.
 pub trait Projection: Default + Send + 'static {
     fn apply(&mut self, event: &SessionEvent);
@@ -47,7 +61,11 @@ impl Session {
             }
         }
         let history = History::derive(&events).map_err(|error| {
-            fail!("SESSION_DAMAGED", "session {} is damaged: {error:#}", header.id)
+            fail!(
+                "SESSION_DAMAGED",
+                "session {0} is damaged: {error:#}. The log is left as it is; `dsh sessions fork {0}` copies the turns before that event into a new session",
+                header.id
+            )
         })?;
         let request_header = LoggedHeader::newest_in(&events)?;
         let length = watch::Sender::new(events.len() as u64);
@@ -110,8 +128,11 @@ impl Session {
         let event = Arc::new(event);
         log.events.push(event.clone());
         log.newest.insert(E::TYPE.into(), index);
-        // What cannot be written now stays pending, and `flush` reports why.
-        log.write().ok();
+        // What cannot be written now stays pending, and `flush` reports why. Trying the whole
+        // backlog again for each streamed piece would take quadratic time.
+        if log.written == index || !is_streaming(&event) {
+            log.write().ok();
+        }
         self.length.send_replace(index as u64 + 1);
         Ok(event)
     }
@@ -168,14 +189,26 @@ impl Session {
 
     /// The messages that the model would see now.
     pub fn history(&self) -> Vec<Arc<LoggedMessage>> {
-        self.log.lock().history.0.clone()
+        self.log.lock().history.messages.clone()
+    }
+
+    /// Takes constant time.
+    pub fn context_size(&self) -> ContextSize {
+        let log = self.log.lock();
+        let header = log.request_header.as_ref().map_or(0, |header| header.tokens);
+        let (messages, anchor) = (log.history.tokens, log.history.anchor);
+        let estimated = header + messages;
+        let anchored = anchor.map(|anchor| anchor.reported + (messages - anchor.estimated));
+        // Some servers cut a prompt short in silence, and count only what they kept.
+        let tokens = anchored.map_or(estimated, |anchored| anchored.max(estimated / 2));
+        ContextSize { tokens, estimated, header, reported: anchor.map(|anchor| anchor.reported) }
     }
 
     /// The newest message from `plugin` that the model still sees.
     pub fn newest_from(&self, plugin: &str) -> Option<Arc<LoggedMessage>> {
         use dsh_protocol::message::Source::Plugin;
         let log = self.log.lock();
-        let mut newest_first = log.history.0.iter().rev();
+        let mut newest_first = log.history.messages.iter().rev();
         newest_first
             .find(|each| matches!(&each.source, Plugin { plugin: name } if name == plugin))
             .cloned()

@@ -7,13 +7,17 @@ mod persistence;
 mod repair;
 mod request;
 mod sessions;
+mod title;
+mod verify;
 
 pub use export::{export, to_jsonl};
-pub use history::{LoggedMessage, timeline};
-pub use log::{Projection, Session};
+pub use history::{LoggedMessage, timeline, timeline_backwards};
+pub use log::{ContextSize, Projection, Session};
 pub use persistence::{Persistence, SessionFile, StoredSession};
 pub use request::{Purpose, Request, rebuild_requests};
 pub use sessions::{SessionDeleted, Sessions};
+pub use title::{MAX_TITLE_BYTES, SessionTitles, TitleProvider, one_line};
+pub use verify::verify;
 
 use dsh_protocol::message::{Block, Message, Role, Source};
 
@@ -29,4 +33,16 @@ pub fn plugin_message(plugin: &str, text: impl Into<String>) -> Message {
 
 pub fn now_ms() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
+}
+
+/// How long ago a time in epoch milliseconds was, such as `3 hours ago`.
+pub fn age(time: u64) -> String {
+    let minutes = now_ms().saturating_sub(time) / 60_000;
+    let (count, unit) = match minutes {
+        0 => return "just now".to_owned(),
+        1..60 => (minutes, "min"),
+        60..1440 => (minutes / 60, "hour"),
+        _ => (minutes / 1440, "day"),
+    };
+    format!("{count} {unit}{} ago", if count == 1 { "" } else { "s" })
 }

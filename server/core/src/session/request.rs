@@ -9,6 +9,7 @@ use dsh_protocol::model::RequestHeader;
 
 use super::history::History;
 use super::{LoggedMessage, Session};
+use crate::compaction::header_tokens;
 use crate::fail;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,9 +23,18 @@ pub enum Purpose {
 pub(super) struct LoggedHeader {
     header: RequestHeader,
     hash: blake3::Hash,
+    pub(super) tokens: u64,
 }
 
 impl LoggedHeader {
+    fn new(header: RequestHeader, json: &str) -> Arc<Self> {
+        Arc::new(Self {
+            tokens: header_tokens(&header),
+            header,
+            hash: blake3::hash(json.as_bytes()),
+        })
+    }
+
     pub(super) fn read(event: &SessionEvent) -> Result<Option<Arc<Self>>> {
         if !event.is::<HeaderLogged>() {
             return Ok(None);
@@ -33,7 +43,7 @@ impl LoggedHeader {
             serde_json::from_str(event.data.get()).map_err(|error| {
                 fail!("SESSION_DAMAGED", "event {} is not valid: {error}", event.seq)
             })?;
-        Ok(Some(Arc::new(Self { header, hash: blake3::hash(event.data.get().as_bytes()) })))
+        Ok(Some(Self::new(header, event.data.get())))
     }
 
     pub(super) fn newest_in(events: &[Arc<SessionEvent>]) -> Result<Option<Arc<Self>>> {
@@ -64,10 +74,10 @@ impl Request {
         instruction: Message,
     ) -> Result<Self> {
         anyhow::ensure!(purpose != Purpose::Turn, "a turn's request comes from `Session::request`");
-        let hash = blake3::hash(&serde_json::to_vec(&header)?);
+        let header_json = serde_json::to_string(&header)?;
         let json = serde_json::to_string(&instruction)?;
-        let messages = [logged, &[LoggedMessage::new(u64::MAX, instruction, &json)]].concat();
-        Ok(Self::new(Arc::new(LoggedHeader { header, hash }), &messages, purpose))
+        let messages = [logged, &[LoggedMessage::new(u64::MAX, instruction, None, &json)]].concat();
+        Ok(Self::new(LoggedHeader::new(header, &header_json), &messages, purpose))
     }
 
     pub fn header(&self) -> &RequestHeader {
@@ -114,7 +124,7 @@ impl Session {
             let log = self.log.lock();
             Request::new(
                 log.request_header.clone().context("no header is logged")?,
-                &log.history.0,
+                &log.history.messages,
                 Purpose::Turn,
             )
         };
@@ -143,7 +153,7 @@ pub fn rebuild_requests(
         header = LoggedHeader::read(event)?.or(header);
         if let Some(sent) = event.parse::<RequestSent>() {
             let request =
-                header.clone().map(|header| Request::new(header, &history.0, Purpose::Turn));
+                header.clone().map(|header| Request::new(header, &history.messages, Purpose::Turn));
             visit(request.filter(|request| request.promised == sent.digest).ok_or_else(|| {
                 fail!(
                     "REQUEST_MISMATCH",

@@ -7,11 +7,12 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 use dsh_kernel::{Context, NoConfig, Plugin, Registry, Service, event};
 use dsh_protocol::events::{
-    BUILT_IN_TYPES, EventData, LOG_VERSION, SessionEvent, SessionHeader, TurnEnd, TurnEndReason,
-    TurnStart,
+    BUILT_IN_TYPES, CommandRun, EventData, LOG_VERSION, SessionEvent, SessionHeader, TurnEnd,
+    TurnEndReason, TurnStart,
 };
 use parking_lot::Mutex;
 
+use super::verify::valid_length;
 use super::{Persistence, Session, StoredSession, now_ms};
 use crate::fail;
 
@@ -97,7 +98,10 @@ impl Sessions {
         boundary: Option<i64>,
         child_id: Option<String>,
     ) -> Result<Arc<Session>> {
-        let StoredSession { header, mut events, .. } = self.read(source).await?;
+        let stored = self.read(source).await?;
+        let valid = valid_length(&stored);
+        let StoredSession { header, mut events, .. } = stored;
+        events.truncate(valid);
         if let Some(boundary) = boundary {
             let last = events.len() as i64 - 1;
             if !(-1..=last).contains(&boundary) {
@@ -119,6 +123,8 @@ impl Sessions {
             }
             events.truncate(start);
         }
+        // The command that asks for the copy ends in the original alone.
+        events.pop_if(|event| boundary.is_none() && event.is::<CommandRun>());
         let (parent_session, seed_length) = (Some(header.id), Some(events.len() as u64));
         self.store(
             SessionHeader { parent_session, seed_length, ..new_header(child_id, &header.cwd) },

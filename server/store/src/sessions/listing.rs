@@ -9,16 +9,16 @@ use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 use dsh_core::fail;
+use dsh_core::session::{MAX_TITLE_BYTES, one_line};
 use dsh_protocol::events::{EventData, SessionTitle, UserMessage};
 use dsh_protocol::session::{ListParams, SessionList, SessionSummary};
 
 use super::index::{Entry, Index, Stamp};
 use super::parse::parse_header;
-use super::search::{Query, Said, Scanner, one_line};
+use super::search::{Query, Said, Scanner};
 use super::store::{EXTENSION, Place, is_valid_id};
 
 const DEFAULT_LIMIT: usize = 50;
-const TITLE_BYTES: usize = 80;
 
 struct Log {
     id: String,
@@ -174,7 +174,7 @@ fn read_title(scanner: &mut Scanner, place: &Place) -> io::Result<String> {
         }
         ControlFlow::Continue(())
     })?;
-    let shown = |title: String| match one_line(&title, TITLE_BYTES) {
+    let shown = |title: String| match one_line(&title, MAX_TITLE_BYTES) {
         blank if blank.is_empty() => "Untitled".to_owned(),
         line => line,
     };

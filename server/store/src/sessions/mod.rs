@@ -1,5 +1,6 @@
 //! Session files: storage, listing, search and the commands that manage them.
 
+mod commands;
 mod file;
 mod index;
 mod listing;
@@ -8,5 +9,5 @@ mod search;
 mod store;
 
 pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
-    dsh_kernel::plugins![store::JsonlStore]
+    dsh_kernel::plugins![store::JsonlStore, commands::StoreCommands]
 }

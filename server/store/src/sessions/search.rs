@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 use dsh_core::fail;
-use dsh_core::text::shorten;
+use dsh_core::session::one_line;
 use dsh_protocol::events::{AssistantMessage, EventData, SessionEvent, SessionTitle, UserMessage};
 use dsh_protocol::message::Source;
 use grep_regex::RegexMatcher;
@@ -126,11 +126,4 @@ fn around(text: &str, position: usize) -> String {
     let start = text.floor_char_boundary(position.saturating_sub(SNIPPET_LEAD_BYTES));
     let lead = if start > 0 { "…" } else { "" };
     format!("{lead}{}", one_line(&text[start..], SNIPPET_BYTES))
-}
-
-/// The start of `text`, with nothing in it that a terminal or a picker would act on.
-pub(super) fn one_line(text: &str, max_bytes: usize) -> String {
-    let start = shorten(text.trim_start(), max_bytes);
-    let words = start.split(|character: char| character.is_whitespace() || character.is_control());
-    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
