@@ -106,12 +106,13 @@ end
 local bindings
 
 local function help()
-  local lines = {}
+  local lines, width = {}, 0
   for _, binding in ipairs(bindings) do
     local key = ui.key_label(binding[1])
     if key then
       local where = binding.mode == 'i' and ' (insert)' or binding.only and (' (%s)'):format(binding.only) or ''
       table.insert(lines, (' %-11s %s%s '):format(key, binding[3], where))
+      width = math.max(width, #lines[#lines])
     end
   end
   local _, win = vim.lsp.util.open_floating_preview(lines, '', { border = 'rounded', title = ' dsh ', wrap = false })
@@ -120,6 +121,7 @@ local function help()
     anchor = 'NE',
     row = 0,
     col = vim.o.columns,
+    width = width,
     height = math.min(#lines, vim.o.lines - 4),
   })
 end

@@ -60,6 +60,8 @@ local function parse(source)
       local first, from, last, to = node:range()
       -- Fences stay visible, since nothing else marks a code block; so does code in any language.
       local hides = language == 'markdown_inline' and (metadata.conceal or vim.tbl_get(metadata, id, 'conceal'))
+      -- A task's mark stands in for its bullet too.
+      from = task_marks[name] and math.max(from - 2, 0) or from
       if not name:find('^_') and not name:find('spell$') then
         for row = first, to == 0 and last - 1 or last do
           marks[row] = marks[row] or {}
