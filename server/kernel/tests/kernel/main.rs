@@ -1,0 +1,3 @@
+mod composition;
+mod events;
+mod lifecycle;
