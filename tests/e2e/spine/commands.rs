@@ -12,7 +12,10 @@ async fn commands_are_listed_completed_and_hidden_from_the_model() -> Result<()>
     client.run("Hello").await?;
 
     for command in listed["commands"].as_array().unwrap() {
-        assert_has(help["text"].as_str().unwrap(), &format!("/{}", command["name"].as_str().unwrap()));
+        assert_has(
+            help["text"].as_str().unwrap(),
+            &format!("/{}", command["name"].as_str().unwrap()),
+        );
     }
     assert_eq!(completed["items"][0]["insertText"], "/help");
     assert_has(unknown["text"].as_str().unwrap(), "did you mean `help`?");
@@ -31,7 +34,10 @@ async fn forking_from_a_turn_hands_back_its_prompt() -> Result<()> {
     let completed = client.call("dsh/complete", json!({"text": "/fork ", "cursor": 6})).await?;
     let forked = client.command("/fork 2").await?;
 
-    assert_eq!((&completed["items"][0]["insertText"], &completed["items"][0]["detail"]), (&json!("2"), &json!("Second")));
+    assert_eq!(
+        (&completed["items"][0]["insertText"], &completed["items"][0]["detail"]),
+        (&json!("2"), &json!("Second"))
+    );
     assert_eq!(forked["actions"][1], json!({"type": "set-prompt", "text": "Second"}));
     assert_eq!(client.try_command("/fork 9").await?["ok"], false);
     client.open_session(forked["actions"][0]["sessionId"].as_str().unwrap()).await?;

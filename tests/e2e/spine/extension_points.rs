@@ -31,9 +31,23 @@ impl Plugin for EchoLoop {
 
 #[async_trait]
 impl AgentLoop for EchoLoop {
-    async fn run_turn(&self, agent: &Arc<Agent>, turn: &Arc<Turn>, input: Vec<Message>) -> Result<TurnEndReason> {
-        let message = Message { role: Role::Assistant, ..plugin_message(Self::NAME, input[0].text().to_uppercase()) };
-        let reply = AssistantMessage { turn: turn.number, step: 1, message, usage: None, interrupted: false };
+    async fn run_turn(
+        &self,
+        agent: &Arc<Agent>,
+        turn: &Arc<Turn>,
+        input: Vec<Message>,
+    ) -> Result<TurnEndReason> {
+        let message = Message {
+            role: Role::Assistant,
+            ..plugin_message(Self::NAME, input[0].text().to_uppercase())
+        };
+        let reply = AssistantMessage {
+            turn: turn.number,
+            step: 1,
+            message,
+            usage: None,
+            interrupted: false,
+        };
         agent.session.append_to_history(&reply, SurfaceOp::Append)?;
         Ok(TurnEndReason::Completed)
     }
@@ -56,10 +70,18 @@ impl Tool for Meet {
 }
 
 async fn boot(scene: &Scene, patch: &str) -> Result<(App, Arc<Agent>)> {
-    let route = format!("- {{id: deepseek, config: {{baseUrl: '{}', credential: SCRIPTED_KEY}}}}", scene.model.url);
+    let route = format!(
+        "- {{id: deepseek, config: {{baseUrl: '{}', credential: SCRIPTED_KEY, model: m}}}}",
+        scene.model.url
+    );
     scene.write("patch.yml", format!("{route}\n{patch}"));
     let home = Home { config: scene.home.clone(), data: scene.home.clone() };
-    let setup = Setup { home, profile: "editor".into(), patches: vec![scene.path("patch.yml")], flags: Flags::default() };
+    let setup = Setup {
+        home,
+        profile: "editor".into(),
+        patches: vec![scene.path("patch.yml")],
+        flags: Flags::default(),
+    };
     let mut catalog = dsh::catalog();
     catalog.extend(plugins![EchoLoop]);
     let app = setup.boot(catalog).await?;
@@ -73,7 +95,9 @@ async fn run(agent: &Agent, prompt: &str) -> RunResult {
 }
 
 fn error_of(result: RunResult) -> dsh_core::Failure {
-    let TurnEndReason::Error { error } = result.reason else { panic!("the turn ended with {:?}", result.reason) };
+    let TurnEndReason::Error { error } = result.reason else {
+        panic!("the turn ended with {:?}", result.reason)
+    };
     error
 }
 
@@ -128,11 +152,16 @@ async fn listeners_shape_input_settings_and_the_end_of_a_turn() -> Result<()> {
         Ok(Some(Stop))
     })?;
 
-    assert_eq!(run(&agent, "Forbidden").await.reason, TurnEndReason::Blocked { reason: "not that".into() });
+    assert_eq!(
+        run(&agent, "Forbidden").await.reason,
+        TurnEndReason::Blocked { reason: "not that".into() }
+    );
     assert_eq!(run(&agent, "Fine").await.text, "Two.");
 
     let request = scene.model.request(1);
-    assert!(request.contains("Added") && request.contains("Go on") && !request.contains("Forbidden"));
+    assert!(
+        request.contains("Added") && request.contains("Go on") && !request.contains("Forbidden")
+    );
     assert_eq!(request.0["temperature"], 0.5);
     Ok(())
 }
@@ -143,7 +172,8 @@ async fn a_request_that_the_log_does_not_hold_is_never_sent() -> Result<()> {
     let (_app, agent) = boot(&scene, "").await?;
     agent.ctx.wrap(|LlmStream { request }, next| async move {
         let smuggled = plugin_message("test", "Smuggled");
-        let request = Request::side(Purpose::Title, request.header().clone(), request.messages(), smuggled)?;
+        let request =
+            Request::side(Purpose::Title, request.header().clone(), request.messages(), smuggled)?;
         next.run(LlmStream { request }).await
     })?;
 
@@ -155,15 +185,24 @@ async fn a_request_that_the_log_does_not_hold_is_never_sent() -> Result<()> {
 
 #[tokio::test]
 async fn reads_overlap_and_each_stage_of_the_pipeline_has_its_say() -> Result<()> {
-    let arguments = [json!({}), json!({"deny": 1}), json!({"guard": 1}), json!({"panic": 1}), json!({})];
-    let reply = arguments.into_iter().fold(Reply::default(), |reply, arguments| reply.and_calls("meet", arguments));
+    let arguments =
+        [json!({}), json!({"deny": 1}), json!({"guard": 1}), json!({"panic": 1}), json!({})];
+    let reply = arguments
+        .into_iter()
+        .fold(Reply::default(), |reply, arguments| reply.and_calls("meet", arguments));
     let scene = Scene::new([reply, says("Done."), says("Other.")]).await?;
     let (app, agent) = boot(&scene, "").await?;
     app.ctx.require::<Tools>()?.register(&agent.ctx, Meet(tokio::sync::Barrier::new(2)))?;
     agent.ctx.wrap(|event: PreExecute, next| async move {
-        if event.call.arguments["deny"] == 1 { Ok(Decision::Deny("denied".into())) } else { next.run(event).await }
+        if event.call.arguments["deny"] == 1 {
+            Ok(Decision::Deny("denied".into()))
+        } else {
+            next.run(event).await
+        }
     })?;
-    agent.ctx.on_serial(|event: Arc<Guard>| async move { Ok((event.call.arguments["guard"] == 1).then(|| "guarded".into())) })?;
+    agent.ctx.on_serial(|event: Arc<Guard>| async move {
+        Ok((event.call.arguments["guard"] == 1).then(|| "guarded".into()))
+    })?;
     agent.ctx.wrap(|event: Execute, next| async move {
         let mut output = next.run(event).await?;
         output.note("wrapped");
@@ -178,9 +217,24 @@ async fn reads_overlap_and_each_stage_of_the_pipeline_has_its_say() -> Result<()
     run(&*app.ctx.require::<Agents>()?.create(&scene.workspace).await?, "Go").await;
 
     let results = scene.model.request(1).tool_results();
-    let words: Vec<_> = results.iter().map(|result| result.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let words: Vec<_> = results
+        .iter()
+        .map(|result| result.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect();
     let panicked = "Error: a plugin panicked: as asked wrapped finished";
-    assert_eq!(words, ["met wrapped finished", "Error: denied finished", "Error: guarded finished", panicked, "met wrapped finished"]);
-    assert!(!scene.model.request(2).tool_names().contains(&"meet"), "another agent saw this one's tool");
+    assert_eq!(
+        words,
+        [
+            "met wrapped finished",
+            "Error: denied finished",
+            "Error: guarded finished",
+            panicked,
+            "met wrapped finished"
+        ]
+    );
+    assert!(
+        !scene.model.request(2).tool_names().contains(&"meet"),
+        "another agent saw this one's tool"
+    );
     Ok(())
 }

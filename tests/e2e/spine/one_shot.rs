@@ -6,7 +6,8 @@ use crate::support::*;
 
 #[tokio::test]
 async fn the_answer_goes_to_stdout_and_progress_to_stderr() -> Result<()> {
-    let work = says("Let me \u{1b}[2Jlook.").and_calls("bash", json!({"command": "echo $((6 * 7))"}));
+    let work =
+        says("Let me \u{1b}[2Jlook.").and_calls("bash", json!({"command": "echo $((6 * 7))"}));
     let scene = Scene::new([work, says("It is 42.")]).await?;
 
     let outcome = scene.dsh(&["--profile", "headless", "Work it out"]).await?;
@@ -21,13 +22,19 @@ async fn the_answer_goes_to_stdout_and_progress_to_stderr() -> Result<()> {
 async fn a_task_on_stdin_resumes_a_session_and_prints_events() -> Result<()> {
     let scene = Scene::new([says("One."), says("Two.")]).await?;
     let first = scene.dsh(&["First"]).await?.stderr;
-    let session = first.lines().find_map(|line| line.strip_prefix("session ")).context("no session id")?;
+    let session =
+        first.lines().find_map(|line| line.strip_prefix("session ")).context("no session id")?;
 
-    let mut child = scene.command().args(["--profile", "headless", "--json", "--resume", session]).stdin(Stdio::piped()).spawn()?;
+    let mut child = scene
+        .command()
+        .args(["--profile", "headless", "--json", "--resume", session])
+        .stdin(Stdio::piped())
+        .spawn()?;
     child.stdin.take().unwrap().write_all("\u{feff}Second\r\n".as_bytes()).await?;
     let outcome = Outcome::of(child).await?;
 
-    let events: Vec<Value> = outcome.stdout.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+    let events: Vec<Value> =
+        outcome.stdout.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
     assert!(events.iter().any(|event| event["data"]["reason"]["kind"] == "completed"));
     assert_eq!(scene.model.request(1).texts("assistant"), ["One."]);
     assert_eq!(scene.model.request(1).texts("user").pop().unwrap(), "Second");
@@ -56,7 +63,11 @@ async fn ctrl_c_closes_the_turn_before_exiting() -> Result<()> {
     let child = scene.command().args(["--json", "Go"]).spawn()?;
     eventually("the command", || scene.path("begun").exists().then_some(())).await?;
 
-    scene.program("sh").args(["-c", &format!("kill -INT {}", child.id().unwrap())]).status().await?;
+    scene
+        .program("sh")
+        .args(["-c", &format!("kill -INT {}", child.id().unwrap())])
+        .status()
+        .await?;
 
     let outcome = Outcome::of(child).await?;
     assert_eq!(outcome.code, Some(130));

@@ -3,7 +3,9 @@ use crate::support::*;
 #[tokio::test]
 async fn a_reopened_session_shows_what_the_live_one_did() -> Result<()> {
     let first = Reply { reasoning: vec!["Hm".into(), "m.".into()], ..says("Looking.") };
-    let scene = Scene::new([first.and_calls("read", json!({"file_path": "a.txt"})), says("Done.")]).await?.file("a.txt", "x\n");
+    let scene = Scene::new([first.and_calls("read", json!({"file_path": "a.txt"})), says("Done.")])
+        .await?
+        .file("a.txt", "x\n");
     let client = scene.start().await?;
     client.run("Go").await?;
     client.command("/help").await?;
@@ -14,8 +16,12 @@ async fn a_reopened_session_shows_what_the_live_one_did() -> Result<()> {
     let opened = client.open_session(&session).await?;
 
     assert_eq!(opened["nodes"], json!(live));
-    let kinds = live.iter().filter_map(|node| node["kind"].as_str()).filter(|kind| *kind != "context");
-    assert_eq!(kinds.collect::<Vec<_>>(), ["user", "reasoning", "assistant", "tool", "assistant", "command"]);
+    let kinds =
+        live.iter().filter_map(|node| node["kind"].as_str()).filter(|kind| *kind != "context");
+    assert_eq!(
+        kinds.collect::<Vec<_>>(),
+        ["user", "reasoning", "assistant", "tool", "assistant", "command"]
+    );
     client.shutdown().await
 }
 
@@ -34,7 +40,10 @@ async fn events_after_a_seq_follow_with_no_gap_or_repeat() -> Result<()> {
     assert!(client.all_events().iter().zip(4..).all(|(event, seq)| event["seq"] == seq));
     assert_eq!(client.node_texts("assistant"), ["One.", "Two."]);
     let statuses = client.notifications("dsh/agent/status");
-    assert_eq!(statuses.iter().map(|each| &each["status"]).collect::<Vec<_>>(), ["running", "idle"]);
+    assert_eq!(
+        statuses.iter().map(|each| &each["status"]).collect::<Vec<_>>(),
+        ["running", "idle"]
+    );
     client.shutdown().await
 }
 
@@ -47,13 +56,17 @@ async fn older_nodes_and_events_come_in_pages() -> Result<()> {
     }
 
     let opened = client.call("dsh/session/open", json!({})).await?;
-    let older = client.call("dsh/session/nodes", json!({"before": opened["nodes"][0]["id"]})).await?;
+    let older =
+        client.call("dsh/session/nodes", json!({"before": opened["nodes"][0]["id"]})).await?;
     let events = client.call("dsh/session/events", json!({"afterSeq": 9, "limit": 5})).await?;
 
     assert_eq!((&opened["hasMore"], &older["hasMore"]), (&json!(true), &json!(false)));
     let pages = [&older, &opened].map(|page| page["nodes"].as_array().unwrap().clone());
     assert_eq!(pages.concat(), client.nodes());
-    assert_eq!((&events["events"][0]["seq"], &events["events"][4]["seq"], &events["hasMore"]), (&json!(10), &json!(14), &json!(true)));
+    assert_eq!(
+        (&events["events"][0]["seq"], &events["events"][4]["seq"], &events["hasMore"]),
+        (&json!(10), &json!(14), &json!(true))
+    );
     client.shutdown().await
 }
 
@@ -70,15 +83,24 @@ async fn a_running_session_forks_between_turns_only() -> Result<()> {
     let inside = client.all_events().pop().unwrap()["seq"].take();
 
     for (boundary, code) in [(inside, "OPEN_TURN"), (json!(9999), "INVALID_BOUNDARY")] {
-        let refusal = client.refusal("dsh/session/fork", json!({"sessionId": parent, "boundary": boundary})).await?;
+        let refusal = client
+            .refusal("dsh/session/fork", json!({"sessionId": parent, "boundary": boundary}))
+            .await?;
         assert_eq!(refusal.name(), Some(code));
     }
-    let taken = client.refusal("dsh/session/fork", json!({"sessionId": parent, "childSessionId": parent})).await?;
+    let taken = client
+        .refusal("dsh/session/fork", json!({"sessionId": parent, "childSessionId": parent}))
+        .await?;
     assert_eq!(taken.name(), Some("SESSION_ALREADY_EXISTS"));
-    let forked = client.enter("dsh/session/fork", json!({"sessionId": parent, "childSessionId": "child"})).await?;
+    let forked = client
+        .enter("dsh/session/fork", json!({"sessionId": parent, "childSessionId": "child"}))
+        .await?;
     client.run("Instead").await?;
 
-    assert_eq!((&forked["header"]["parentSession"], &forked["sessionId"]), (&json!(parent), &json!("child")));
+    assert_eq!(
+        (&forked["header"]["parentSession"], &forked["sessionId"]),
+        (&json!(parent), &json!("child"))
+    );
     assert_eq!(client.node_texts("user"), ["First", "Instead"]);
     client.shutdown().await
 }
@@ -94,8 +116,13 @@ async fn closing_a_session_stops_its_turn_and_frees_it_for_another_server() -> R
 
     let mut other = scene.connect(json!({"version": 1})).await?;
     other.enter("dsh/session/open", json!({"sessionId": client.session, "afterSeq": -1})).await?;
-    assert_eq!(other.event("turn/end", 0).await?["reason"], json!({"kind": "aborted", "reason": "disposed"}));
-    let refusal = client.refusal("dsh/agent/send", json!({"sessionId": client.session, "content": "Hi"})).await?;
+    assert_eq!(
+        other.event("turn/end", 0).await?["reason"],
+        json!({"kind": "aborted", "reason": "disposed"})
+    );
+    let refusal = client
+        .refusal("dsh/agent/send", json!({"sessionId": client.session, "content": "Hi"}))
+        .await?;
     assert_eq!(refusal.name(), Some("SESSION_NOT_FOUND"));
     other.shutdown().await
 }

@@ -3,7 +3,9 @@ use crate::support::*;
 #[tokio::test]
 async fn results_reach_the_model_in_the_order_of_its_calls() -> Result<()> {
     let names: Vec<_> = (0..25).map(|number| format!("file-{number:02}")).collect();
-    let reads = names.iter().fold(Reply::default(), |reply, name| reply.and_calls("read", json!({"file_path": name})));
+    let reads = names
+        .iter()
+        .fold(Reply::default(), |reply, name| reply.and_calls("read", json!({"file_path": name})));
     let scene = Scene::new([reads, says("Done.")]).await?;
     names.iter().for_each(|name| scene.write(name, format!("inside {name}\n")));
     let client = scene.start().await?;
@@ -12,13 +14,17 @@ async fn results_reach_the_model_in_the_order_of_its_calls() -> Result<()> {
 
     let results = scene.model.request(1).tool_results();
     assert_eq!(results.len(), names.len());
-    results.iter().zip(&names).for_each(|(result, name)| assert_has(result, &format!("inside {name}")));
+    results
+        .iter()
+        .zip(&names)
+        .for_each(|(result, name)| assert_has(result, &format!("inside {name}")));
     client.shutdown().await
 }
 
 #[tokio::test]
 async fn a_call_with_side_effects_runs_alone() -> Result<()> {
-    let reply = calls("bash", json!({"command": "sleep 0.2; echo made > a.txt"})).and_calls("read", json!({"file_path": "a.txt"}));
+    let reply = calls("bash", json!({"command": "sleep 0.2; echo made > a.txt"}))
+        .and_calls("read", json!({"file_path": "a.txt"}));
     let scene = Scene::new([reply, says("Done.")]).await?;
     let client = scene.start().await?;
 
@@ -50,7 +56,8 @@ async fn a_bad_call_gets_an_error_that_says_what_to_do() -> Result<()> {
 
 #[tokio::test]
 async fn cancelling_answers_started_and_unstarted_calls() -> Result<()> {
-    let reply = calls("bash", json!({"command": "echo begun; sleep 600"})).and_calls("bash", json!({"command": "touch late"}));
+    let reply = calls("bash", json!({"command": "echo begun; sleep 600"}))
+        .and_calls("bash", json!({"command": "touch late"}));
     let scene = Scene::new([reply, says("Fine.")]).await?;
     let client = scene.start().await?;
     client.send("Go").await?;
@@ -67,7 +74,8 @@ async fn cancelling_answers_started_and_unstarted_calls() -> Result<()> {
 
 #[tokio::test]
 async fn after_a_crash_each_call_has_a_result_that_says_what_is_known() -> Result<()> {
-    let reply = calls("bash", json!({"command": "echo begun; sleep 600"})).and_calls("bash", json!({"command": "true"}));
+    let reply = calls("bash", json!({"command": "echo begun; sleep 600"}))
+        .and_calls("bash", json!({"command": "true"}));
     let scene = Scene::new([reply, says("Checked.")]).await?;
     let client = scene.start().await?;
     let session = client.session.clone();

@@ -15,7 +15,9 @@ async fn a_prompt_is_answered_and_shown() -> Result<()> {
 
 #[tokio::test]
 async fn a_turn_logs_its_steps_in_order() -> Result<()> {
-    let scene = Scene::new([calls("read", json!({"file_path": "a.txt"})), says("Done.")]).await?.file("a.txt", "x\n");
+    let scene = Scene::new([calls("read", json!({"file_path": "a.txt"})), says("Done.")])
+        .await?
+        .file("a.txt", "x\n");
     let client = scene.start().await?;
 
     let result = client.try_run("Read it").await?;
@@ -23,7 +25,8 @@ async fn a_turn_logs_its_steps_in_order() -> Result<()> {
     let flow = ["turn/", "step/", "tool/", "request/", "assistant/message"];
     let events = client.all_events();
     let kinds = events.iter().filter_map(|event| event["type"].as_str());
-    let kinds: Vec<_> = kinds.filter(|kind| flow.iter().any(|prefix| kind.starts_with(prefix))).collect();
+    let kinds: Vec<_> =
+        kinds.filter(|kind| flow.iter().any(|prefix| kind.starts_with(prefix))).collect();
     assert_eq!(
         kinds.join(" "),
         "turn/start step/start request/header request/sent assistant/message tool/call tool/result step/end \
@@ -43,14 +46,22 @@ async fn steering_joins_the_turn_and_a_followup_gets_its_own() -> Result<()> {
 
     client.send("Later").await?;
     client.call("dsh/agent/send", json!({"content": "Now", "mode": "steer"})).await?;
-    let queued = || client.notifications("dsh/session/state").pop().filter(|last| last["state"]["queue"][1].is_object());
+    let queued = || {
+        client
+            .notifications("dsh/session/state")
+            .pop()
+            .filter(|last| last["state"]["queue"][1].is_object())
+    };
     let queue = client.until("the queue", queued).await?["state"]["queue"].take();
     assert_eq!([&queue[0]["mode"], &queue[1]["mode"]], ["steer", "followup"]);
     scene.model.release("first");
     client.event("turn/end", 1).await?;
 
     assert_eq!(client.node_texts("user"), ["Begin", "Now", "Later"]);
-    assert_eq!(client.events("step/start").iter().map(|step| &step["turn"]).collect::<Vec<_>>(), [1, 1, 2]);
+    assert_eq!(
+        client.events("step/start").iter().map(|step| &step["turn"]).collect::<Vec<_>>(),
+        [1, 1, 2]
+    );
     client.shutdown().await
 }
 

@@ -4,7 +4,8 @@ use tokio::io::AsyncWriteExt;
 
 use crate::support::*;
 
-const INITIALIZE: &str = r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"capabilities":{}}}"#;
+const INITIALIZE: &str =
+    r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"capabilities":{}}}"#;
 
 fn framed(json: &str) -> String {
     format!("Content-Length: {}\r\n\r\n{json}", json.len())
@@ -17,14 +18,16 @@ async fn feed(scene: &Scene, arguments: &[&str], input: &str) -> Result<Outcome>
 }
 
 async fn answers(lines: &[&str]) -> Result<Vec<Value>> {
-    let outcome = feed(&Scene::new([]).await?, &["--framing", "lines"], &lines.join("\r\n")).await?;
+    let outcome =
+        feed(&Scene::new([]).await?, &["--framing", "lines"], &lines.join("\r\n")).await?;
     assert_eq!(outcome.code, Some(0));
     Ok(outcome.stdout.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
 }
 
 #[tokio::test]
 async fn bad_messages_get_errors_and_the_server_goes_on() -> Result<()> {
-    let deep = format!(r#"{{"id":1,"method":"x","params":{}1{}}}"#, "[".repeat(200), "]".repeat(200));
+    let deep =
+        format!(r#"{{"id":1,"method":"x","params":{}1{}}}"#, "[".repeat(200), "]".repeat(200));
     let cases = [
         (r#"{"id":"early","method":"dsh/session/new"}"#, "send `initialize` first"),
         (INITIALIZE, ""),
@@ -33,9 +36,18 @@ async fn bad_messages_get_errors_and_the_server_goes_on() -> Result<()> {
         (&deep, "limit of 128"),
         (r#"{"id":-1,"method":"dsh/nothing"}"#, "no method `dsh/nothing`"),
         (r#"{"id":2,"method":"textDocument/hover","params":{}}"#, "`textDocument/hover`"),
-        (r#"{"id":3,"method":"dsh/agent/send","params":{"sessionId":"x"}}"#, "missing field `content`"),
-        (r#"{"id":4,"method":"dsh/agent/send","params":{"sessionId":"x\ud83d","content":"a"}}"#, "session x\u{fffd} is not open"),
-        (r#"{"id":5,"method":"dsh/session/new","params":{"cwd":"/no/such/folder"}}"#, "no folder /no/such/folder"),
+        (
+            r#"{"id":3,"method":"dsh/agent/send","params":{"sessionId":"x"}}"#,
+            "missing field `content`",
+        ),
+        (
+            r#"{"id":4,"method":"dsh/agent/send","params":{"sessionId":"x\ud83d","content":"a"}}"#,
+            "session x\u{fffd} is not open",
+        ),
+        (
+            r#"{"id":5,"method":"dsh/session/new","params":{"cwd":"/no/such/folder"}}"#,
+            "no folder /no/such/folder",
+        ),
         (r#"{"id":6,"method":"dsh/session/new"}"#, ""),
         (r#"{"id":7,"method":"shutdown","params":{}}"#, ""),
         (r#"{"id":8,"method":"dsh/session/new"}"#, "has shut down"),
@@ -54,7 +66,8 @@ async fn bad_messages_get_errors_and_the_server_goes_on() -> Result<()> {
 
 #[tokio::test]
 async fn a_malformed_frame_is_explained_and_skipped() -> Result<()> {
-    let outcome = feed(&Scene::new([]).await?, &[], &format!("{INITIALIZE}\n{}", framed(INITIALIZE))).await?;
+    let outcome =
+        feed(&Scene::new([]).await?, &[], &format!("{INITIALIZE}\n{}", framed(INITIALIZE))).await?;
 
     assert_has(&outcome.stdout, "--framing lines");
     assert_has(&outcome.stdout, "serverInfo");
@@ -63,7 +76,8 @@ async fn a_malformed_frame_is_explained_and_skipped() -> Result<()> {
 
 #[tokio::test]
 async fn an_oversized_frame_ends_the_server_with_the_limit() -> Result<()> {
-    let outcome = feed(&Scene::new([]).await?, &["--stdio"], "Content-Length: 67108865\r\n\r\n").await?;
+    let outcome =
+        feed(&Scene::new([]).await?, &["--stdio"], "Content-Length: 67108865\r\n\r\n").await?;
 
     assert_has(&outcome.stdout, "64 MiB");
     assert_has(&outcome.stderr, "64 MiB");
@@ -100,8 +114,17 @@ async fn a_client_that_stops_reading_does_not_hold_up_the_turn() -> Result<()> {
 
     let mut server = scene.command().stdin(Stdio::piped()).spawn()?;
     let call = |method: &str| json!({"id": method, "method": method, "params": {"sessionId": session, "content": "Go"}});
-    let input = [INITIALIZE.to_owned(), call("dsh/session/open").to_string(), call("dsh/agent/send").to_string()];
-    server.stdin.as_mut().unwrap().write_all(input.map(|json| framed(&json)).concat().as_bytes()).await?;
+    let input = [
+        INITIALIZE.to_owned(),
+        call("dsh/session/open").to_string(),
+        call("dsh/agent/send").to_string(),
+    ];
+    server
+        .stdin
+        .as_mut()
+        .unwrap()
+        .write_all(input.map(|json| framed(&json)).concat().as_bytes())
+        .await?;
 
     scene.model.received(42).await;
     Ok(())

@@ -12,15 +12,22 @@ const BASE: &str = "
 ";
 
 fn patched(patch: &str) -> Result<Composition> {
-    compose(&[Layer { name: "base".into(), text: BASE.into() }, Layer { name: "mine.yml".into(), text: patch.into() }])
+    compose(&[
+        Layer { name: "base".into(), text: BASE.into() },
+        Layer { name: "mine.yml".into(), text: patch.into() },
+    ])
 }
 
 #[test]
 fn a_field_is_replaced_whole_and_others_stay() -> Result<()> {
-    let rows = patched("- {id: shell, config: {a: 3}}\n- {id: disk, name: other, disabled: true}")?.rows;
+    let rows =
+        patched("- {id: shell, config: {a: 3}}\n- {id: disk, name: other, disabled: true}")?.rows;
     assert_eq!((&*rows[0].name, &rows[0].config), ("bash", &json!({"a": 3})));
     let disk = &rows[1].children.as_ref().unwrap()[0];
-    assert_eq!((&*disk.name, &disk.disabled, &*disk.origin()), ("other", &json!(true), "from base, changed by mine.yml"));
+    assert_eq!(
+        (&*disk.name, &disk.disabled, &*disk.origin()),
+        ("other", &json!(true), "from base, changed by mine.yml")
+    );
     Ok(())
 }
 
@@ -48,7 +55,10 @@ fn an_unknown_id_is_skipped_with_its_line_and_a_suggestion() -> Result<()> {
 #[test]
 fn a_broken_patch_names_its_file_and_line() {
     for (patch, message) in [
-        ("- id: shell\n- id: disk\n  disable: true", "mine.yml:2: disable: unknown field `disable`"),
+        (
+            "- id: shell\n- id: disk\n  disable: true",
+            "mine.yml:2: disable: unknown field `disable`",
+        ),
         ("- id: shell\n  config: [1\n", "at line 3"),
         ("id: shell", "mine.yml:1: a patch is a YAML list"),
         ("- id: shell\n- insert: [{id: disk, name: x}]", "mine.yml:2: two rows have the id `disk`"),
@@ -64,7 +74,10 @@ fn a_broken_patch_names_its_file_and_line() {
 #[test]
 fn empty_files_and_merge_keys_are_fine() -> Result<()> {
     assert_eq!(patched("")?.rows, patched("# nothing yet\n")?.rows);
-    let rows = patched("- {id: disk, config: &shared {a: 1}}\n- {id: shell, config: {<<: *shared, b: 2}}")?.rows;
+    let rows = patched(
+        "- {id: disk, config: &shared {a: 1}}\n- {id: shell, config: {<<: *shared, b: 2}}",
+    )?
+    .rows;
     assert_eq!(rows[0].config, json!({"a": 1, "b": 2}));
     Ok(())
 }
@@ -80,7 +93,8 @@ fn a_dump_composes_to_the_same_rows() -> Result<()> {
     let rows = patched("- {id: shell, inject: [fs], isolate: {fs: x}, config: {text: \"a\\n\\n# b\\n\", key: {$env: K}}}")?.rows;
     let text = dump(&rows)?;
     let again = compose(&[Layer { name: "dump".into(), text: text.clone() }])?.rows;
-    let without_comments = |text: String| text.lines().filter(|line| !line.contains("# from")).collect::<String>();
+    let without_comments =
+        |text: String| text.lines().filter(|line| !line.contains("# from")).collect::<String>();
     assert_eq!(again[0].config, rows[0].config);
     assert_eq!(without_comments(dump(&again)?), without_comments(text));
     Ok(())
@@ -90,12 +104,18 @@ fn a_dump_composes_to_the_same_rows() -> Result<()> {
 fn files_read_the_same_however_they_were_saved() -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
     let text = "- id: shell\r\n  config: {a: é}\r\n";
-    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> =
+        format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [format!("\u{feff}{text}").into_bytes(), utf16] {
         std::fs::write(&file, bytes)?;
-        assert_eq!(patched(&yaml::read_text(file.path())?.unwrap())?.rows[0].config, json!({"a": "é"}));
+        assert_eq!(
+            patched(&yaml::read_text(file.path())?.unwrap())?.rows[0].config,
+            json!({"a": "é"})
+        );
     }
-    for (bytes, message) in [(b"a: caf\xE9".to_vec(), "not UTF-8"), (vec![b'#'; (1 << 20) + 1], "limit of 1 MiB")] {
+    for (bytes, message) in
+        [(b"a: caf\xE9".to_vec(), "not UTF-8"), (vec![b'#'; (1 << 20) + 1], "limit of 1 MiB")]
+    {
         std::fs::write(&file, bytes)?;
         assert!(yaml::read_text(file.path()).unwrap_err().to_string().contains(message));
     }

@@ -42,7 +42,9 @@ fn an_event_reaches_its_scope_and_ancestors_only() {
     let global = Context::root();
     let preset = global.scoped();
     let (agent, sibling) = (preset.scoped(), preset.scoped());
-    for (ctx, name) in [(&global, "global"), (&preset, "preset"), (&agent, "agent"), (&sibling, "sibling")] {
+    for (ctx, name) in
+        [(&global, "global"), (&preset, "preset"), (&agent, "agent"), (&sibling, "sibling")]
+    {
         listen(ctx, name);
     }
     assert_eq!(heard(&agent), ["global", "preset", "agent"]);
@@ -91,7 +93,9 @@ async fn the_first_serial_answer_ends_the_dispatch() -> Result<()> {
 #[tokio::test]
 async fn a_waterfall_wraps_its_default_and_can_skip_it() -> Result<()> {
     let ctx = Context::root();
-    let run = async |text: &str| ctx.waterfall(Wrap(text.into()), |event| async move { Ok(event.0) }).await;
+    let run = async |text: &str| {
+        ctx.waterfall(Wrap(text.into()), |event| async move { Ok(event.0) }).await
+    };
     ctx.wrap(|event: Wrap, next| async move { Ok(format!("({})", next.run(event).await?)) })?;
     ctx.wrap(|event: Wrap, next| async move {
         match event.0.as_str() {

@@ -113,7 +113,11 @@ async fn boot(ctx: &Context, rows: &str) -> Result<Tree> {
 async fn boot_error(rows: &str) -> String {
     let (ctx, journal) = root();
     let error = boot(&ctx, rows).await.err().expect("the boot must fail");
-    assert_eq!((ctx.registrations(), journal.entries.count()), (1, 0), "a failed boot left something");
+    assert_eq!(
+        (ctx.registrations(), journal.entries.count()),
+        (1, 0),
+        "a failed boot left something"
+    );
     error.to_string()
 }
 
@@ -122,7 +126,8 @@ async fn needs_order_the_start_and_dependents_stop_first() -> Result<()> {
     let (ctx, journal) = root();
     let tree = boot(&ctx, "[{name: search}, {name: files}, {name: disk}]").await?;
     tree.dispose().await;
-    let expected = ["start disk", "start files", "start search", "stop search", "stop files", "stop disk"];
+    let expected =
+        ["start disk", "start files", "start search", "stop search", "stop files", "stop disk"];
     assert_eq!(*journal.lines.lock(), expected);
     Ok(())
 }
@@ -139,7 +144,8 @@ async fn replacing_a_provider_restarts_its_dependents() -> Result<()> {
     boot(&ctx, "[{id: new, name: disk}]").await?;
 
     assert_eq!(dependents.settled().await, [FiberState::Active, FiberState::Active]);
-    let expected = ["stop search", "stop files", "stop old", "start new", "start files", "start search"];
+    let expected =
+        ["stop search", "stop files", "stop old", "start new", "start files", "start search"];
     assert_eq!(*journal.lines.lock(), expected);
     assert_eq!((&*ctx.require::<Files>()?.0, &*ctx.require::<Search>()?.0), ("files", "search"));
     Ok(())
@@ -152,7 +158,8 @@ async fn realms_keep_providers_of_one_service_apart() -> Result<()> {
         {group: true, isolate: {disk: true}, config: [{id: private, name: disk}, {id: b, name: reader}]},
         {id: labelled, name: disk, isolate: {disk: x}}, {id: c, name: reader, isolate: {disk: x}}]";
     boot(&ctx, rows).await?;
-    let mut reads: Vec<_> = journal.lines.lock().iter().filter(|line| line.contains("reads")).cloned().collect();
+    let mut reads: Vec<_> =
+        journal.lines.lock().iter().filter(|line| line.contains("reads")).cloned().collect();
     reads.sort();
     assert_eq!(reads, ["a reads outer", "b reads private", "c reads labelled"]);
     Ok(())
@@ -162,12 +169,27 @@ async fn realms_keep_providers_of_one_service_apart() -> Result<()> {
 async fn a_failed_boot_names_the_cause() {
     for (rows, cause) in [
         ("[{name: dsik}]", "unknown plugin `dsik` (did you mean `disk`?)"),
-        ("[{name: files}, {name: search}]", "row `files` needs the service `disk`, which no row provides; enable or add a row for `disk`"),
-        ("[{name: disk}, {name: reader, isolate: {disk: true}}]", "row `reader` needs the service `disk`"),
+        (
+            "[{name: files}, {name: search}]",
+            "row `files` needs the service `disk`, which no row provides; enable or add a row for `disk`",
+        ),
+        (
+            "[{name: disk}, {name: reader, isolate: {disk: true}}]",
+            "row `reader` needs the service `disk`",
+        ),
         ("[{name: disk}, {name: broken}]", "row `broken` failed: no luck"),
-        ("[{name: disk, config: {size: 1}}]", "row `disk` failed: its config is not valid: size: unknown field"),
-        ("[{id: a, name: disk}, {id: b, name: disk}]", "the service `disk` is already provided by `a`"),
-        ("[{name: disk, inject: [files]}, {name: files}]", "cycle: `disk` waits for `files` from `files`; `files` waits for `disk`"),
+        (
+            "[{name: disk, config: {size: 1}}]",
+            "row `disk` failed: its config is not valid: size: unknown field",
+        ),
+        (
+            "[{id: a, name: disk}, {id: b, name: disk}]",
+            "the service `disk` is already provided by `a`",
+        ),
+        (
+            "[{name: disk, inject: [files]}, {name: files}]",
+            "cycle: `disk` waits for `files` from `files`; `files` waits for `disk`",
+        ),
         ("[{name: disk, disabled: 'no'}]", "expected true or false"),
     ] {
         let error = boot_error(rows).await;

@@ -62,7 +62,10 @@ impl Endpoint {
         if let Some(client) = &*client {
             return Ok(client.clone());
         }
-        #[expect(deprecated, reason = "the post-quantum provider adds a long C build to installing")]
+        #[expect(
+            deprecated,
+            reason = "the post-quantum provider adds a long C build to installing"
+        )]
         rustls::crypto::ring::default_provider().install_default().ok();
         let mut builder = Client::builder()
             .user_agent(concat!("dsh/", env!("CARGO_PKG_VERSION")))
