@@ -1,1 +1,11 @@
 # Rows of the base bundle.
+- insert:
+    - name: documents
+    - name: fs
+    - name: tool-files
+    - name: tool-search
+    - name: read-before-edit
+    - name: edit-feedback
+- id: world
+  insert:
+    - name: disk

@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use dsh_kernel::{Service, event};
 
-use super::{GlobQuery, Globbed, GrepQuery, Grepped, Splice};
+use super::{Excerpt, GlobQuery, Globbed, GrepQuery, Grepped, Splice, Window};
 use crate::agent::Agent;
 use crate::tools::Call;
 
@@ -80,27 +80,6 @@ pub struct RawFile {
 
 /// Says whether a file's bytes, or its absence, are as the caller expects.
 pub type Expect<'a> = dyn Fn(Option<&[u8]>) -> bool + Send + Sync + 'a;
-
-/// Which lines to read.
-#[derive(Clone, Copy, Debug)]
-pub struct Window {
-    /// From 1.
-    pub first: u64,
-    pub lines: usize,
-    pub bytes: usize,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Excerpt {
-    /// Without their ends. One that was cut short says so.
-    pub lines: Vec<String>,
-    /// Whether lines follow.
-    pub more: bool,
-    /// How many lines the file has, where that is cheap to know.
-    pub total: Option<u64>,
-    /// Sentences for the model: unsaved, in conflict, not decodable.
-    pub notes: Vec<String>,
-}
 
 /// Paths are canonical, as `resolve` gives them.
 #[async_trait]

@@ -3,12 +3,14 @@
 
 mod disk;
 mod documents;
+mod excerpt;
 mod fs;
 mod paths;
 mod splice;
 
 pub use disk::*;
 pub use documents::*;
+pub use excerpt::*;
 pub use fs::*;
 pub use paths::*;
 pub use splice::*;
