@@ -1,3 +1,4 @@
 fn main() {
+    dsh_world::keep_if_asked();
     dsh::main()
 }

@@ -17,6 +17,8 @@ pub struct Confinement {
     pub writable: Vec<PathBuf>,
     /// Paths relative to each root that stay read-only.
     pub protected: Vec<PathBuf>,
+    /// Whether git's hooks may be written like any other file.
+    pub open_hooks: bool,
     /// Patterns of files that cannot be read.
     pub secrets: Vec<String>,
     /// Folders that can be neither read nor written.

@@ -1,5 +1,9 @@
 //! `ctx.safety`: what an agent may do unasked, and how it gets leave for more.
 
+mod paths;
+
+pub use paths::{SecretPaths, git_setting};
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -88,6 +92,9 @@ pub trait Safety: Send + Sync + 'static {
 
     /// Tells the files that must not reach the model or a snapshot unasked.
     fn secrets(&self, agent: &Agent) -> SecretTest;
+
+    /// A folder for long output, which the agent may read. `None` if sessions are not stored.
+    fn spill_folder(&self, agent: &Agent) -> Option<PathBuf>;
 
     /// Whether programs that this folder names may start unasked. See `/trust`.
     fn is_trusted(&self, folder: &Path) -> bool;

@@ -1,0 +1,142 @@
+//! Keeps git working inside a sandbox, without letting a command plant code in it.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use dsh_core::safety::git_setting;
+use tempfile::TempDir;
+
+use super::layout::{Layout, Rule};
+use super::scan::Findings;
+use super::{Backend, existing, locate};
+
+/// What git runs, or reads programs' names from. `commondir` would move all of it elsewhere.
+const CODE: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
+
+pub(super) struct Repository {
+    checkout: PathBuf,
+    /// Holds the index. It differs from `common` in a linked worktree.
+    own: PathBuf,
+    common: PathBuf,
+}
+
+impl Repository {
+    pub(super) fn at(checkout: &Path) -> Option<Self> {
+        let (checkout, link) = (checkout.to_owned(), checkout.join(".git"));
+        if link.symlink_metadata().ok()?.is_dir() {
+            return Some(Self { checkout, own: link.clone(), common: link });
+        }
+        let named_in = |file: &Path| {
+            let text = fs::read_to_string(file).ok()?;
+            existing(&file.with_file_name(text.trim_start_matches("gitdir:").trim()))
+        };
+        // A `.git` file may name any folder, so that folder must name this checkout in return.
+        let own = named_in(&link)?;
+        let common = match named_in(&own.join("gitdir")) {
+            Some(back) if back == link => {
+                own.parent().filter(|up| up.ends_with("worktrees"))?.parent()?
+            }
+            _ if existing(&own.join(setting(&own, "worktree")?))? == checkout => &own,
+            _ => return None,
+        };
+        let common = common.to_owned();
+        own.join("HEAD").is_file().then_some(Self { checkout, own, common })
+    }
+
+    /// What a commit writes to.
+    pub(super) fn folders(&self) -> impl Iterator<Item = PathBuf> {
+        [self.common.clone(), self.own.clone()].into_iter()
+    }
+
+    pub(super) fn code(&self) -> impl Iterator<Item = PathBuf> {
+        let link = Some(self.checkout.join(".git")).filter(|link| *link != self.own);
+        let hooks = setting(&self.common, "hookspath").map(|path| self.checkout.join(path));
+        let worktrees = self.common.join("worktrees").read_dir().into_iter().flatten().flatten();
+        let folders = worktrees.map(|entry| entry.path()).chain([self.common.clone()]);
+        folders.flat_map(|folder| CODE.map(|name| folder.join(name))).chain(link).chain(hooks)
+    }
+
+    /// The paths, from the checkout, of those `files` that are in the index.
+    fn tracked<'a>(&self, files: impl Iterator<Item = &'a PathBuf>) -> Vec<&'a Path> {
+        let files = files.filter_map(|file| file.strip_prefix(&self.checkout).ok());
+        let index =
+            std::cell::LazyCell::new(|| fs::read(self.own.join("index")).unwrap_or_default());
+        let listed = |file: &&Path| {
+            // An entry ends with its path's length, the path and a zero.
+            let path = file.as_os_str().as_bytes();
+            memchr::memmem::find(&index, &[&[path.len() as u8], path, &[0]].concat()).is_some()
+        };
+        files.filter(listed).collect()
+    }
+
+    /// Whether the repository may give `file` a filter, such as git-crypt, which would override ours.
+    fn may_filter(&self, file: &Path) -> bool {
+        let lists =
+            file.ancestors().skip(1).map(|up| self.checkout.join(up).join(".gitattributes"));
+        let lists = lists.chain([self.common.join("info/attributes")]);
+        let mut texts = lists.filter_map(|list| fs::read_to_string(list).ok());
+        texts.any(|text| text.replace("filter=lfs", "").contains("filter="))
+    }
+}
+
+fn setting(folder: &Path, name: &str) -> Option<String> {
+    git_setting(&fs::read_to_string(folder.join("config")).ok()?, name).map(str::to_owned)
+}
+
+/// Git fails on a tracked file that it cannot read. So a tracked secret is covered by a notice of
+/// the same size, and a filter gives git the staged content in its place.
+pub(super) struct StandIns(TempDir);
+
+const NOTICE: &str = "# dsh: Permission denied: this secret file is hidden from commands.";
+
+impl StandIns {
+    pub(super) fn make(
+        backend: Backend,
+        layout: &mut Layout,
+        findings: &Findings,
+    ) -> Result<Option<Self>> {
+        let mut tracked = Vec::new();
+        for repository in findings.checkouts.iter().filter_map(|path| Repository::at(path)) {
+            let files = repository.tracked(findings.secrets.iter()).into_iter();
+            let files = files.filter(|file| !repository.may_filter(file));
+            tracked.extend(files.map(|file| (repository.checkout.join(file), file)));
+        }
+        if tracked.is_empty() {
+            return Ok(None);
+        }
+        let folder = TempDir::new_in(crate::process::temp_base())?;
+        let own = locate(Path::new("~/.config/git/attributes")).map(fs::read_to_string);
+        let mut attributes = own.transpose()?.unwrap_or_default();
+        for (number, (path, relative)) in tracked.into_iter().enumerate() {
+            let (file, stand_in) = (path.metadata()?, folder.path().join(number.to_string()));
+            let padded = NOTICE.bytes().chain(std::iter::repeat(b' ')).take(file.len() as usize);
+            fs::write(&stand_in, padded.collect::<Vec<_>>())?;
+            fs::set_permissions(&stand_in, fs::Permissions::from_mode(file.mode() | 0o400))?;
+            layout.rules.insert(path, Rule::StandIn(stand_in));
+            // As a glob, where `?` stands for each byte that would need quoting.
+            let pattern = relative.as_os_str().as_bytes().iter().map(|&byte| match byte {
+                b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => byte as char,
+                _ => '?',
+            });
+            attributes += &format!("\n/{} filter=dsh-secret -text", pattern.collect::<String>());
+        }
+        fs::write(folder.path().join("attributes"), attributes)?;
+        layout.rules.insert(folder.path().to_owned(), Rule::Read);
+        Ok((backend == Backend::Bubblewrap).then_some(Self(folder)))
+    }
+
+    pub(super) fn environment(&self) -> [(String, String); 5] {
+        let attributes = self.0.path().join("attributes").display().to_string();
+        [
+            ("GIT_CONFIG_COUNT", "2"),
+            ("GIT_CONFIG_KEY_0", "core.attributesFile"),
+            ("GIT_CONFIG_VALUE_0", &attributes),
+            ("GIT_CONFIG_KEY_1", "filter.dsh-secret.clean"),
+            ("GIT_CONFIG_VALUE_1", "git cat-file blob :%f"),
+        ]
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+    }
+}

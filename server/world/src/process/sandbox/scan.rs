@@ -1,0 +1,311 @@
+//! Knows where the secret files and the git checkouts in and around a workspace are.
+//!
+//! Each folder is read once. After that only those that changed are read again: inotify names
+//! them, and a folder that it cannot watch is told by its modification time.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use dsh_core::process::Confinement;
+use dsh_core::safety::SecretPaths;
+use parking_lot::Mutex;
+
+use super::{existing, locate};
+
+/// Fetched or generated files, whose keys are public test data.
+const SKIPPED: [&str; 4] = [".git", "node_modules", "site-packages", "__pycache__"];
+/// The user's other projects are searched this deep in the home folder, up to this many folders.
+const HOME_DEPTH: usize = 3;
+const HOME_FOLDERS: usize = 2000;
+
+#[derive(Default)]
+pub(super) struct Findings {
+    /// Canonical.
+    pub(super) secrets: Vec<PathBuf>,
+    /// Folders with a `.git`, outermost first.
+    pub(super) checkouts: Vec<PathBuf>,
+}
+
+type Key = (Vec<PathBuf>, Vec<String>);
+
+/// Sessions in one workspace share a scanner.
+#[derive(Default)]
+pub(super) struct Scanners(Mutex<HashMap<Key, Weak<Mutex<Scanner>>>>);
+
+impl Scanners {
+    pub(super) fn get(&self, confinement: &Confinement) -> Result<Arc<Mutex<Scanner>>> {
+        let key = (confinement.roots.clone(), confinement.secrets.clone());
+        let mut scanners = self.0.lock();
+        if let Some(scanner) = scanners.get(&key).and_then(Weak::upgrade) {
+            return Ok(scanner);
+        }
+        let roots = key.0.iter().filter_map(|root| existing(root)).collect();
+        let scanner = Scanner::new(roots, locate(Path::new("~")), &key.1)?;
+        let scanner = Arc::new(Mutex::new(scanner));
+        scanners.retain(|_, scanner| scanner.strong_count() > 0);
+        scanners.insert(key, Arc::downgrade(&scanner));
+        Ok(scanner)
+    }
+}
+
+pub(super) struct Scanner {
+    roots: Vec<PathBuf>,
+    home: Option<PathBuf>,
+    patterns: SecretPaths,
+    watcher: watch::Watcher,
+    folders: BTreeMap<PathBuf, Folder>,
+    /// Folders that must be read before the next answer.
+    stale: BTreeSet<PathBuf>,
+    /// Folders with no watch, and their modification time if that can be relied on.
+    polled: HashMap<PathBuf, Option<SystemTime>>,
+    /// The folders that hold secret files or a `.git`, with those entries.
+    found: BTreeMap<PathBuf, Vec<PathBuf>>,
+}
+
+#[derive(Default)]
+struct Folder {
+    children: BTreeSet<PathBuf>,
+    watch: Option<i32>,
+}
+
+impl Scanner {
+    fn new(roots: Vec<PathBuf>, home: Option<PathBuf>, patterns: &[String]) -> Result<Self> {
+        let patterns = SecretPaths::new(patterns, home.as_deref())?;
+        // A project's `.env` may lie above the folder that was opened.
+        let above = roots.iter().flat_map(|root| root.ancestors());
+        let shared = |folder: &Path| folder.starts_with("/tmp") && folder.iter().count() <= 2;
+        let above = above.filter(|folder| !shared(folder)).map(Path::to_owned);
+        let stale = above.chain(roots.clone()).chain(home.clone()).collect();
+        let (watcher, folders, polled, found) = Default::default();
+        Ok(Self { roots, home, patterns, watcher, folders, stale, polled, found })
+    }
+
+    pub(super) fn refresh(&mut self) -> Findings {
+        match self.watcher.changed() {
+            Some(changed) => self.stale.extend(changed),
+            None => self.stale.extend(self.folders.keys().cloned()),
+        }
+        let polled = self.polled.iter().filter(|(path, at)| at.is_none() || **at != settled(path));
+        self.stale.extend(polled.map(|(path, _)| path.clone()));
+        let mut budget = HOME_FOLDERS;
+        // Level by level, so that the budget goes to the shallowest folders.
+        while !self.stale.is_empty() {
+            for path in std::mem::take(&mut self.stale) {
+                self.read(path, &mut budget);
+            }
+        }
+
+        let entries = self.found.values().flatten();
+        let (checkouts, secrets): (Vec<_>, Vec<_>) =
+            entries.partition(|path| path.ends_with(".git"));
+        let files =
+            secrets.into_iter().filter_map(|path| existing(path)).filter(|path| path.is_file());
+        let stores = self.patterns.stores().filter_map(existing);
+        let checkouts = checkouts.into_iter().filter_map(|path| path.parent());
+        let checkouts = checkouts.filter(|path| self.is_project(path)).map(Path::to_owned);
+        Findings { secrets: files.chain(stores).collect(), checkouts: checkouts.collect() }
+    }
+
+    /// Whether a checkout lies in the workspace, or around it without being the user's dotfiles.
+    fn is_project(&self, checkout: &Path) -> bool {
+        let is_dotfiles = self.home.as_ref().is_some_and(|home| home.starts_with(checkout));
+        let related = |root: &PathBuf| {
+            checkout.starts_with(root) || (root.starts_with(checkout) && !is_dotfiles)
+        };
+        self.roots.iter().any(related)
+    }
+
+    fn read(&mut self, path: PathBuf, budget: &mut usize) {
+        let old = self.folders.remove(&path).unwrap_or_default();
+        // Watched before it is read, so that no change falls between the two.
+        let watch = self.watcher.add(&path, old.watch);
+        match watch {
+            Some(_) => self.polled.remove(&path),
+            None => self.polled.insert(path.clone(), settled(&path)),
+        };
+        let (mut children, mut found, mut is_cache) = (BTreeSet::new(), Vec::new(), false);
+        for entry in path.read_dir().into_iter().flatten().flatten() {
+            let (name, child) = (entry.file_name(), entry.path());
+            is_cache |= name == "CACHEDIR.TAG";
+            if name == ".git" {
+                found.push(child);
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                children.extend(SKIPPED.iter().all(|skipped| name != *skipped).then_some(child));
+            } else if self.patterns.matches(&child, &self.roots) {
+                found.push(child);
+            }
+        }
+        let is_whole = self.is_searched_whole(&path);
+        children.retain(|child| !is_cache && (is_whole || self.is_near_home(child)));
+        old.children.difference(&children).for_each(|gone| self.forget(gone));
+        for new in children.iter().filter(|child| !self.folders.contains_key(*child)) {
+            if is_whole || *budget > 0 {
+                *budget -= usize::from(!is_whole);
+                self.stale.insert(new.clone());
+            }
+        }
+        found.sort();
+        match found.is_empty() {
+            true => self.found.remove(&path),
+            false => self.found.insert(path.clone(), found),
+        };
+        self.folders.insert(path, Folder { children, watch });
+    }
+
+    /// A root that holds the home folder is too large for that.
+    fn is_searched_whole(&self, folder: &Path) -> bool {
+        let is_vast = |root: &Path| self.home.as_ref().is_some_and(|home| home.starts_with(root));
+        self.roots.iter().any(|root| folder.starts_with(root) && !is_vast(root))
+    }
+
+    fn is_near_home(&self, folder: &Path) -> bool {
+        let inside = self.home.as_ref().and_then(|home| folder.strip_prefix(home).ok());
+        // macOS asks the user before a program may look into these.
+        let guarded =
+            ["Library", "Desktop", "Documents", "Downloads", "Pictures", "Music", "Movies"];
+        inside.is_some_and(|inside| {
+            inside.iter().count() <= HOME_DEPTH
+                && inside.iter().all(|name| !name.as_encoded_bytes().starts_with(b"."))
+                && !(cfg!(target_os = "macos")
+                    && guarded.iter().any(|name| inside.starts_with(name)))
+        })
+    }
+
+    fn forget(&mut self, path: &Path) {
+        self.polled.remove(path);
+        self.found.remove(path);
+        if let Some(folder) = self.folders.remove(path) {
+            self.watcher.remove(path, folder.watch);
+            folder.children.iter().for_each(|child| self.forget(child));
+        }
+    }
+}
+
+/// A folder's modification time, unless it is so recent that a further change could share it.
+fn settled(folder: &Path) -> Option<SystemTime> {
+    let modified = folder.metadata().and_then(|folder| folder.modified()).ok()?;
+    modified.elapsed().is_ok_and(|age| age > Duration::from_secs(2)).then_some(modified)
+}
+
+#[cfg(target_os = "linux")]
+mod watch {
+    use std::mem::MaybeUninit;
+    use std::os::fd::OwnedFd;
+
+    use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
+    use super::*;
+
+    /// Its queue is read just before each command, so no change is late and no thread is needed.
+    pub(super) struct Watcher {
+        queue: Option<OwnedFd>,
+        paths: HashMap<i32, PathBuf>,
+    }
+
+    impl Default for Watcher {
+        fn default() -> Self {
+            let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+            Self { queue, paths: HashMap::new() }
+        }
+    }
+
+    impl Watcher {
+        pub(super) fn add(&mut self, folder: &Path, old: Option<i32>) -> Option<i32> {
+            let entries = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+            let flags = entries | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
+            let watch = inotify::add_watch(self.queue.as_ref()?, folder, flags).ok();
+            self.remove(folder, old.filter(|_| old != watch));
+            self.paths.insert(watch?, folder.to_owned());
+            watch
+        }
+
+        /// A folder that moved keeps its watch, which may by now go by the new name.
+        pub(super) fn remove(&mut self, folder: &Path, watch: Option<i32>) {
+            if let Some((queue, watch)) = self.queue.as_ref().zip(watch)
+                && self.paths.get(&watch).is_some_and(|path| path == folder)
+            {
+                self.paths.remove(&watch);
+                inotify::remove_watch(queue, watch).ok();
+            }
+        }
+
+        /// `None` if any folder may have changed.
+        pub(super) fn changed(&mut self) -> Option<BTreeSet<PathBuf>> {
+            let Some(queue) = &self.queue else { return Some(BTreeSet::new()) };
+            let (mut buffer, mut changed) = ([MaybeUninit::uninit(); 8192], Some(BTreeSet::new()));
+            let mut events = inotify::Reader::new(queue, &mut buffer);
+            while let Ok(event) = events.next() {
+                let flags = event.events();
+                // A folder that arrives under a known name brings unknown folders with it.
+                let swapped = flags.contains(ReadFlags::ISDIR | ReadFlags::MOVED_TO);
+                if swapped || flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+                    changed = None;
+                } else if let Some(changed) = &mut changed {
+                    changed.extend(self.paths.get(&event.wd()).cloned());
+                }
+            }
+            changed
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod watch {
+    use super::*;
+
+    #[derive(Default)]
+    pub(super) struct Watcher;
+
+    impl Watcher {
+        pub(super) fn add(&mut self, _: &Path, _: Option<i32>) -> Option<i32> {
+            None
+        }
+
+        pub(super) fn remove(&mut self, _: &Path, _: Option<i32>) {}
+
+        pub(super) fn changed(&mut self) -> Option<BTreeSet<PathBuf>> {
+            Some(BTreeSet::new())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn random_changes_leave_it_knowing_what_a_fresh_scan_finds() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let root = folder.path().canonicalize()?;
+        let scanner = || Scanner::new(vec![root.clone()], None, &["probe.key".to_owned()]);
+        let (mut kept, mut random) = (scanner()?, fastrand::Rng::with_seed(7));
+        let mut most = 0;
+        for _ in 0..300 {
+            for _ in 0..random.usize(1..4) {
+                let [first, second] = [(); 2].map(|()| {
+                    let depth = random.usize(1..4);
+                    root.join(
+                        (0..depth).map(|_| ["a", "b"][random.usize(..2)]).collect::<PathBuf>(),
+                    )
+                });
+                let changed = match random.usize(..6) {
+                    0 => fs::remove_dir_all(first),
+                    1 => fs::rename(first, second),
+                    2 => fs::remove_file(first.join("probe.key")),
+                    _ => fs::create_dir_all(&first).and(fs::write(first.join("probe.key"), "")),
+                };
+                changed.ok();
+            }
+            let secrets = kept.refresh().secrets;
+            assert_eq!(secrets, scanner()?.refresh().secrets);
+            most = most.max(secrets.len());
+        }
+        assert!(most > 3);
+        Ok(())
+    }
+}
