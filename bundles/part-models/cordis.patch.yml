@@ -16,3 +16,71 @@
         models:
           deepseek-flash: { images: true }
           deepseek-v4-pro: {}
+    - id: anthropic
+      name: llm-route
+      config:
+        label: Anthropic
+        api: messages
+        baseUrl: { $env: ANTHROPIC_BASE_URL, default: "https://api.anthropic.com" }
+        credential: ANTHROPIC_API_KEY
+        priority: 20
+        model: claude-sonnet-5-5
+        defaults:
+          contextWindow: 1000000
+          maxOutputTokens: 64000
+          images: true
+          efforts: [low, medium, high, xhigh, max]
+          effort: high
+        models:
+          claude-sonnet-5-5: {}
+          claude-opus-5-5: { effort: medium }
+          claude-haiku-5-5: { efforts: ["off", low, medium, high, xhigh, max], effort: medium }
+          claude-haiku-4-5: { contextWindow: 200000, efforts: [] }
+    - id: openai
+      name: llm-route
+      config:
+        label: OpenAI
+        api: responses
+        baseUrl: { $env: OPENAI_BASE_URL, default: "https://api.openai.com/v1" }
+        credential: OPENAI_API_KEY
+        priority: 30
+        model: gpt-6.2-sol
+        defaults:
+          contextWindow: 922000
+          maxOutputTokens: 128000
+          images: true
+          efforts: [low, medium, high, xhigh, max]
+          effort: medium
+        models:
+          gpt-6.2-sol: {}
+          gpt-6.3-astra: {}
+          gpt-6.1-terra: { efforts: ["off", low, medium, high, xhigh, max] }
+          gpt-6-luna: { efforts: ["off", low, medium, high, xhigh, max] }
+    - id: openrouter
+      name: llm-route
+      config:
+        label: OpenRouter
+        dialect: openrouter
+        baseUrl: { $env: OPENROUTER_BASE_URL, default: "https://openrouter.ai/api/v1" }
+        credential: OPENROUTER_API_KEY
+        priority: 40
+        model: deepseek/deepseek-v4-flash
+        modelLists: [models]
+        defaults:
+          efforts: [low, medium, high]
+    - id: ollama
+      name: llm-route
+      config:
+        label: Ollama
+        baseUrl: { $env: OLLAMA_BASE_URL, default: "http://127.0.0.1:11434/v1" }
+        priority: 50
+        # Ollama cuts a long prompt without a word, and only the second list tells its window.
+        modelLists: [models, ../api/ps]
+    - id: llama-cpp
+      name: llm-route
+      config:
+        label: llama.cpp
+        baseUrl: { $env: LLAMA_CPP_BASE_URL, default: "http://127.0.0.1:8080/v1" }
+        priority: 60
+        modelLists: [models]
+        extraBody: { parallel_tool_calls: true }

@@ -1,9 +1,13 @@
 //! A scripted model server on loopback: the only thing that tests fake.
+//!
+//! It speaks Chat Completions, Messages and Responses, and refuses what their providers refuse.
 
+mod api;
 mod reply;
 mod request;
 mod server;
+mod stream;
 
-pub use reply::{Reply, calls, refuses, says};
+pub use reply::{Call, Fault, Reply, calls, refuses, says, streams};
 pub use request::ModelRequest;
 pub use server::ScriptedModel;

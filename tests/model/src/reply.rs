@@ -1,7 +1,7 @@
-//! What the model is told to say, and its chat-completions form.
+//! What the model is told to say.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -18,6 +18,32 @@ pub struct Reply {
     pub status: Option<u16>,
     pub message: String,
     pub retry_after: Option<u64>,
+    /// The reply ends as if at the token limit.
+    pub truncated: bool,
+    pub fault: Option<Fault>,
+    /// The whole body, in place of one made from the fields above.
+    pub raw: Option<String>,
+}
+
+/// How a stream goes wrong. All but `Bytewise` strike in place of its last delta.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Fault {
+    /// The connection closes inside the response.
+    Reset,
+    /// The response ends properly, but the reply does not.
+    Cut,
+    Stall,
+    /// Not even the headers come.
+    Silence,
+    /// An error event, with the reply's `message`.
+    Error,
+    /// An event that is not JSON.
+    Malformed,
+    /// An event that never ends.
+    Endless,
+    /// A correct reply with CRLF and comments, one byte at a time.
+    Bytewise,
 }
 
 #[derive(Clone, Deserialize)]
@@ -39,6 +65,12 @@ pub fn refuses(status: u16, message: &str) -> Reply {
     Reply { status: Some(status), message: message.to_owned(), ..Reply::default() }
 }
 
+/// A stream with exactly these `data` fields.
+pub fn streams(events: impl IntoIterator<Item = impl ToString>) -> Reply {
+    let events = events.into_iter().map(|event| format!("data: {}\n\n", event.to_string()));
+    Reply { raw: Some(events.collect()), ..Reply::default() }
+}
+
 impl Reply {
     pub fn and_calls(mut self, name: &str, arguments: Value) -> Self {
         self.calls.push(Call { name: name.to_owned(), arguments });
@@ -49,24 +81,22 @@ impl Reply {
         Self { hold: Some(name.to_owned()), ..self }
     }
 
-    /// The events before the hold, and those that end the stream.
-    pub(crate) fn events(&self, request: usize) -> (Vec<String>, String) {
-        let event = |delta: Value, finish: Value| json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]});
-        let reasoning = self.reasoning.iter().map(|text| json!({"reasoning_content": text}));
-        let text = self.text.iter().map(|text| json!({"content": text}));
-        let calls = self.calls.iter().enumerate().map(|(index, call)| {
-            let arguments = call.arguments.as_str().map_or_else(|| call.arguments.to_string(), str::to_owned);
-            let function = json!({"name": call.name, "arguments": arguments});
-            json!({"tool_calls": [{"index": index, "id": format!("call_{request}_{index}"), "type": "function", "function": function}]})
-        });
-        let deltas = reasoning
-            .chain(text)
-            .chain(calls)
-            .map(|delta| format!("data: {}\n\n", event(delta, Value::Null)));
-        let mut last =
-            event(json!({}), json!(if self.calls.is_empty() { "stop" } else { "tool_calls" }));
-        last["usage"] =
-            json!({"prompt_tokens": 1000, "completion_tokens": 10, "prompt_cache_hit_tokens": 600});
-        (deltas.collect(), format!("data: {last}\n\ndata: [DONE]\n\n"))
+    pub fn after_thinking(mut self, reasoning: &str) -> Self {
+        self.reasoning.push(reasoning.to_owned());
+        self
+    }
+
+    pub fn with_fault(self, fault: Fault) -> Self {
+        Self { fault: Some(fault), ..self }
+    }
+}
+
+impl Call {
+    /// The arguments as they are streamed.
+    pub(crate) fn halves(&self) -> [String; 2] {
+        let text =
+            self.arguments.as_str().map_or_else(|| self.arguments.to_string(), str::to_owned);
+        let (first, second) = text.split_at(text.floor_char_boundary(text.len() / 2));
+        [first.to_owned(), second.to_owned()]
     }
 }

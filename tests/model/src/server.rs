@@ -1,27 +1,35 @@
 use std::collections::{HashSet, VecDeque};
-use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
-use futures_util::{StreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::{ModelRequest, Reply, refuses, says};
+use crate::api::{self, Api, Exchange};
+use crate::{ModelRequest, Reply, refuses, says, stream};
+
+type Responder = dyn Fn(&ModelRequest) -> Option<Reply> + Send + Sync;
 
 #[derive(Default)]
 struct Stage {
     script: VecDeque<Reply>,
+    responder: Option<Box<Responder>>,
+    context_window: Option<u64>,
+    /// What `GET` finds, by path.
+    documents: Vec<(String, Value)>,
     requests: Vec<ModelRequest>,
     side_requests: Vec<ModelRequest>,
+    last_head: (Uri, HeaderMap),
+    rejections: Vec<String>,
     released: HashSet<String>,
 }
 
@@ -30,31 +38,68 @@ struct Stage {
 pub struct ScriptedModel {
     pub url: String,
     stage: Arc<watch::Sender<Stage>>,
+    connections: Arc<AtomicUsize>,
 }
 
 impl ScriptedModel {
     pub async fn start() -> anyhow::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let model =
-            Self { url: format!("http://{}", listener.local_addr()?), stage: Arc::default() };
+        let url = format!("http://{}", listener.local_addr()?);
+        let model = Self { url, stage: Arc::default(), connections: Arc::default() };
+        let release =
+            async |State(model): State<Self>, Path(name): Path<String>| model.release(&name);
+        let requests = async |State(model): State<Self>| json!(model.requests()).to_string();
+        let sides = async |State(model): State<Self>| json!(model.side_requests()).to_string();
         let routes = Router::new()
-            .route("/chat/completions", post(complete))
             .route("/script", post(load))
-            .route(
-                "/release/{name}",
-                post(async |State(model): State<Self>, Path(name): Path<String>| {
-                    model.release(&name)
-                }),
-            )
-            .route(
-                "/requests",
-                get(async |State(model): State<Self>| json!(model.requests()).to_string()),
-            );
+            .route("/release/{name}", post(release))
+            .route("/requests", get(requests))
+            .route("/side-requests", get(sides))
+            .route("/{*path}", post(complete).get(document));
         let app = routes.layer(DefaultBodyLimit::disable()).with_state(model.clone());
-        tokio::spawn(async {
-            axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), app).await
+        let connections = model.connections.clone();
+        let listener = listener.tap_io(move |stream| {
+            connections.fetch_add(1, Ordering::Relaxed);
+            stream.set_nodelay(true).ok();
         });
+        tokio::spawn(async { axum::serve(listener, app).await });
         Ok(model)
+    }
+
+    /// Asks `responder` first, for every valid request. On `None` the script goes on.
+    pub fn respond_with(
+        &self,
+        responder: impl Fn(&ModelRequest) -> Option<Reply> + Send + Sync + 'static,
+    ) {
+        self.stage.send_modify(|stage| stage.responder = Some(Box::new(responder)));
+    }
+
+    /// Refuses requests that do not fit, and reports [`ModelRequest::tokens`] as their usage.
+    pub fn limit_context(&self, tokens: u64) {
+        self.stage.send_modify(|stage| stage.context_window = Some(tokens));
+    }
+
+    /// Serves `document` at `path`, as for a list of models.
+    pub fn publish(&self, path: &str, document: Value) {
+        self.stage.send_modify(|stage| stage.documents.insert(0, (path.to_owned(), document)));
+    }
+
+    /// Why requests were refused as not valid, or too long. They use up no scripted reply.
+    pub fn rejections(&self) -> Vec<String> {
+        self.stage.borrow().rejections.clone()
+    }
+
+    /// The target and the headers of [`Self::last_request`].
+    pub fn last_head(&self) -> (Uri, HeaderMap) {
+        self.stage.borrow().last_head.clone()
+    }
+
+    pub fn connections(&self) -> usize {
+        self.connections.load(Ordering::Relaxed)
+    }
+
+    pub(crate) async fn released(&self, hold: &str) {
+        self.stage.subscribe().wait_for(|stage| stage.released.contains(hold)).await.ok();
     }
 
     /// Adds replies to the end of the script.
@@ -109,39 +154,61 @@ async fn load(State(model): State<ScriptedModel>, body: Bytes) -> Result<(), (St
     Ok(())
 }
 
-async fn complete(State(model): State<ScriptedModel>, body: Bytes) -> Response {
+async fn document(State(model): State<ScriptedModel>, uri: Uri) -> Result<String, StatusCode> {
+    let stage = model.stage.borrow();
+    let found = stage.documents.iter().find(|(path, _)| path == uri.path());
+    found.map(|(_, document)| document.to_string()).ok_or(StatusCode::NOT_FOUND)
+}
+
+async fn complete(
+    State(model): State<ScriptedModel>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let Some(api) = api::at(uri.path()) else { return StatusCode::NOT_FOUND.into_response() };
     let request = ModelRequest(serde_json::from_slice(&body).unwrap_or_default());
-    let (mut reply, mut number) = (says("Scripted title"), 0);
+    let window = model.stage.borrow().context_window;
+    let mut exchange = Exchange::new(&request, window.is_some());
+    let verdict = api::check(api, &request, &headers, window);
+    let mut reply = Reply::default();
     model.stage.send_modify(|stage| {
-        if request.tool_names().is_empty() {
-            return stage.side_requests.push(request);
+        let is_side = request.tool_names().is_empty();
+        reply = match verdict {
+            Ok(()) => stage.next_reply(&request, is_side),
+            Err(reason) => {
+                stage.rejections.push(reason.to_string());
+                refuses(400, &reason.to_string())
+            }
+        };
+        if is_side {
+            return stage.side_requests.push(request.clone());
         }
-        stage.requests.push(request);
-        number = stage.requests.len();
-        reply = stage
-            .script
-            .pop_front()
-            .unwrap_or_else(|| refuses(400, "the script has no reply left"));
+        stage.requests.push(request.clone());
+        (exchange.number, stage.last_head) = (stage.requests.len(), (uri, headers));
     });
-    if let Some(status) = reply.status.and_then(|status| StatusCode::from_u16(status).ok()) {
-        let retry_after =
-            reply.retry_after.map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]);
-        return (status, retry_after, json!({"error": {"message": reply.message}}).to_string())
-            .into_response();
+    match reply.status.and_then(|status| StatusCode::from_u16(status).ok()) {
+        Some(status) => refusal(api, status, &reply),
+        None => stream::respond(model, api, &exchange, reply).await,
     }
-    let (events, end) = reply.events(number);
-    let paced = stream::iter(events).then(move |event| async move {
-        if reply.pause_ms > 0 {
-            tokio::time::sleep(Duration::from_millis(reply.pause_ms)).await;
-        }
-        event
-    });
-    let ending = stream::once(async move {
-        let is_free =
-            |stage: &Stage| reply.hold.as_ref().is_none_or(|hold| stage.released.contains(hold));
-        model.stage.subscribe().wait_for(is_free).await.ok();
-        end
-    });
-    let body = Body::from_stream(paced.chain(ending).map(Ok::<_, Infallible>));
-    ([(header::CONTENT_TYPE, "text/event-stream")], body).into_response()
+}
+
+impl Stage {
+    fn next_reply(&mut self, request: &ModelRequest, is_side: bool) -> Reply {
+        let response = self.responder.as_ref().and_then(|respond| respond(request));
+        response.unwrap_or_else(|| match is_side {
+            true => says("Scripted title"),
+            false => {
+                self.script.pop_front().unwrap_or(refuses(400, "the script has no reply left"))
+            }
+        })
+    }
+}
+
+fn refusal(api: &dyn Api, status: StatusCode, reply: &Reply) -> Response {
+    let retry_after = reply.retry_after.map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]);
+    let headers = [("content-type", "application/json"), ("x-request-id", "req_scripted")];
+    let body =
+        reply.raw.clone().unwrap_or_else(|| api.error(status.as_u16(), &reply.message).to_string());
+    (status, retry_after, headers, body).into_response()
 }

@@ -1,5 +1,7 @@
 //! Builds a request's body from pieces of JSON that were encoded earlier.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
@@ -36,12 +38,16 @@ impl List {
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.pieces.is_empty()
+    /// Adds `field`, which starts with a comma, to the last item. That must be an object.
+    pub(super) fn extend_last(&mut self, field: &'static str) {
+        if let Some(last) = self.pieces.last_mut() {
+            let close = last.split_off(last.len() - 1);
+            self.pieces.extend([field.into(), close]);
+        }
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.pieces.iter().map(Bytes::len).sum()
+    pub(super) fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
     }
 
     /// An object of the `fields` that are not null, and of this list as `name`.
@@ -60,4 +66,15 @@ pub(super) fn arguments(written: &str) -> &str {
     let is_object = written.trim_start().starts_with('{')
         && serde_json::from_str::<IgnoredAny>(written).is_ok();
     if is_object { written } else { "{}" }
+}
+
+/// A call's id or name in at most 64 characters of `[A-Za-z0-9_-]`, whichever model wrote it.
+pub(super) fn identifier(written: &str) -> Cow<'_, str> {
+    let is_plain =
+        |character: &char| character.is_ascii_alphanumeric() || "_-".contains(*character);
+    if (1..=64).contains(&written.len()) && written.chars().all(|each| is_plain(&each)) {
+        return written.into();
+    }
+    let stem: String = written.chars().filter(is_plain).take(40).collect();
+    format!("{stem}_{}", &blake3::hash(written.as_bytes()).to_hex()[..16]).into()
 }

@@ -2,14 +2,17 @@
 
 mod chat;
 mod json;
+mod messages;
 mod outgoing;
+mod responses;
 
 pub(crate) use outgoing::Outgoing;
 
 use dsh_core::Failure;
-use dsh_protocol::model::{Chunk, Finish};
+use dsh_protocol::model::{Chunk, Finish, Usage};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 pub(crate) trait Api: Sync {
     /// Relative to the route's base URL.
@@ -34,12 +37,18 @@ pub(crate) enum ApiName {
     /// OpenAI's Chat Completions, which most servers speak.
     #[default]
     Chat,
+    /// Anthropic's Messages.
+    Messages,
+    /// OpenAI's Responses.
+    Responses,
 }
 
 impl ApiName {
     pub(crate) fn get(self) -> &'static dyn Api {
         match self {
             Self::Chat => &chat::Chat,
+            Self::Messages => &messages::Messages,
+            Self::Responses => &responses::Responses,
         }
     }
 }
@@ -64,4 +73,24 @@ fn stopped_by_provider(reason: &str) -> Failure {
         reason => reason.to_uppercase(),
     };
     Failure::new(code, format!("the provider stopped the reply: {reason}"))
+}
+
+/// An empty string says nothing: it opens no block, and erases no id or name.
+fn filled(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
+/// The usage of a format whose count of `input` takes in the cached tokens.
+fn usage_with_cache_inside(usage: &Value, input: &str, output: &str) -> Option<Usage> {
+    let total = usage[input].as_u64()?;
+    let detail = |of: &str, name: &str| usage[format!("{of}_details")][name].as_u64();
+    let read = detail(input, "cached_tokens").or(usage["prompt_cache_hit_tokens"].as_u64());
+    let (read, written) = (read.unwrap_or(0), detail(input, "cache_write_tokens").unwrap_or(0));
+    Some(Usage {
+        input_tokens: total.saturating_sub(read).saturating_sub(written),
+        cache_read_tokens: read,
+        cache_write_tokens: written,
+        output_tokens: usage[output].as_u64().unwrap_or(0),
+        reasoning_tokens: detail(output, "reasoning_tokens").unwrap_or(0),
+    })
 }

@@ -1,10 +1,10 @@
 //! What every wire format needs to know of a request.
 
 use std::borrow::Cow;
-use std::hash::Hash;
 
 use anyhow::Result;
 use bytes::Bytes;
+use dsh_core::compaction::header_tokens;
 use dsh_core::fail;
 use dsh_core::llm::ModelInfo;
 use dsh_core::session::{LoggedMessage, Purpose, Request};
@@ -23,6 +23,8 @@ const MAX_IMAGE_BYTES: usize = 20 << 20;
 /// Reasoning comes out of a reply's limit, and would use up one meant for a few words.
 const MIN_TOKENS_WITH_REASONING: u64 = 4096;
 
+const NO_TEXT: &str = "(no text)";
+
 pub(super) const EFFORT_OFF: &str = "off";
 
 pub(crate) struct Outgoing<'a> {
@@ -34,8 +36,6 @@ pub(crate) struct Outgoing<'a> {
     route: &'a RouteConfig,
     /// The images of the messages before this one are left out.
     first_with_images: usize,
-    /// The size of the images that are sent.
-    image_bytes: usize,
 }
 
 /// One message of the history, as this request shows it.
@@ -74,12 +74,12 @@ impl<'a> Outgoing<'a> {
                 model.id
             ));
         }
-        let (first_with_images, image_bytes) = match model.images {
-            true => images_that_fit(request.messages().iter().map(|message| &***message)),
-            false => (0, 0),
+        let first_with_images = match model.images {
+            true => first_with_images(request.messages().iter().map(|message| &***message)),
+            false => 0,
         };
         let (dialect, effort) = (route.dialect, effort.map(String::as_str));
-        Ok(Self { request, header, dialect, effort, model, route, first_with_images, image_bytes })
+        Ok(Self { request, header, dialect, effort, model, route, first_with_images })
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'a>> {
@@ -113,21 +113,29 @@ impl<'a> Outgoing<'a> {
         self.effort.is_some_and(|effort| effort != EFFORT_OFF)
     }
 
+    /// Models that reason take no temperature.
+    pub(super) fn temperature(&self) -> Option<f64> {
+        self.header.config.temperature.filter(|_| !self.reasons())
+    }
+
     /// The effort in OpenAI's terms.
     pub(super) fn effort_or_none(&self) -> Option<&str> {
         self.effort.map(|effort| if effort == EFFORT_OFF { "none" } else { effort })
     }
 
-    /// The reply's limit. It shares the window with `history`, so it shrinks as that grows.
-    pub(super) fn max_tokens(&self, history: &List) -> Option<u64> {
-        let least = if self.reasons() { MIN_TOKENS_WITH_REASONING } else { 0 };
-        let asked = self.header.config.max_tokens.map(|asked| asked.max(least));
-        let limit = asked.into_iter().chain(self.model.max_output_tokens).min()?;
-        let Some(window) = self.model.context_window else { return Some(limit) };
-        // Three bytes a token errs high for most text, so some room is always granted.
-        let bytes = history.bytes().saturating_sub(self.image_bytes) + self.header.system.len();
-        let used = bytes as u64 / 3 + 200 * self.header.tools.len() as u64;
-        Some(limit.min(window.saturating_sub(used).max(window / 16)))
+    /// The reply's limit. It shares the window with the history, so it shrinks as that grows.
+    pub(super) fn max_tokens(&self) -> Option<u64> {
+        let room = self.model.context_window.map_or(u64::MAX, |window| {
+            let messages = self.request.messages().iter().map(|message| message.tokens());
+            let estimate = header_tokens(self.header) + messages.sum::<u64>();
+            // An estimate can err either way, so leave a margin but always grant some room.
+            window.saturating_sub(estimate + estimate / 4).max(window / 16)
+        });
+        let least = if self.reasons() { MIN_TOKENS_WITH_REASONING.min(room) } else { 0 };
+        match (self.header.config.max_tokens, self.model.max_output_tokens) {
+            (Some(asked), most) => Some(asked.max(least).min(most.unwrap_or(u64::MAX))),
+            (None, most) => most.map(|most| most.min(room)),
+        }
     }
 
     /// `fields` and the route's own, with `history` as the field `name`.
@@ -147,8 +155,9 @@ impl<'a> Outgoing<'a> {
 
 impl<'a> Entry<'a> {
     /// All that can differ between two encodings of one message.
-    pub(super) fn variant(&self) -> impl Hash + use<> {
-        (self.hidden.map(str::len), self.replay_state.is_empty(), self.is_own)
+    pub(super) fn variant(&self) -> u64 {
+        let placeholder = self.hidden.map_or(0, str::len) as u64;
+        placeholder << 2 | u64::from(self.replay_state.is_empty()) << 1 | u64::from(self.is_own)
     }
 
     /// Each block with its replay state, which may be null.
@@ -157,14 +166,27 @@ impl<'a> Entry<'a> {
         self.message.content.iter().zip(states)
     }
 
-    /// The text and images of `blocks`, without blank text, which providers refuse.
-    pub(super) fn parts(&self, blocks: &'a [Block]) -> impl Iterator<Item = Part<'a>> + use<'a> {
-        let hidden = self.hidden;
-        blocks.iter().filter_map(move |block| match block {
+    /// The text and images of `blocks`. Providers refuse blank text, and an empty list.
+    pub(super) fn parts(&self, blocks: &'a [Block]) -> Vec<Part<'a>> {
+        let parts = blocks.iter().filter_map(|block| match block {
             Block::Text { text } if !text.trim().is_empty() => Some(Part::Text(text)),
-            Block::Image(image) => Some(hidden.map_or(Part::Image(image), Part::Text)),
+            Block::Image(image) => Some(self.hidden.map_or(Part::Image(image), Part::Text)),
             _ => None,
-        })
+        });
+        let parts: Vec<_> = parts.collect();
+        if parts.is_empty() { vec![Part::Text(NO_TEXT)] } else { parts }
+    }
+
+    /// A plain string, which every server takes, unless there are images to show.
+    pub(super) fn text_or_parts(
+        &self,
+        blocks: &'a [Block],
+        shape: impl Fn(Part) -> Value,
+    ) -> Value {
+        match self.shows_images() {
+            true => self.parts(blocks).into_iter().map(shape).collect(),
+            false => self.text(blocks).into(),
+        }
     }
 
     pub(super) fn shows_images(&self) -> bool {
@@ -173,11 +195,11 @@ impl<'a> Entry<'a> {
 
     /// The text of `blocks`, or a placeholder if there is none.
     pub(super) fn text(&self, blocks: &'a [Block]) -> Cow<'a, str> {
-        let texts = self.parts(blocks).filter_map(|part| match part {
+        let texts = self.parts(blocks).into_iter().filter_map(|part| match part {
             Part::Text(text) => Some(Cow::from(text)),
             Part::Image(_) => None,
         });
-        texts.reduce(|joined, text| joined + "\n" + text).unwrap_or("(no text)".into())
+        texts.reduce(|joined, text| joined + "\n" + text).unwrap_or(NO_TEXT.into())
     }
 }
 
@@ -194,9 +216,9 @@ pub(super) fn images(blocks: &[Block]) -> impl Iterator<Item = &Image> {
     flat.filter_map(|block| if let Block::Image(image) = block { Some(image) } else { None })
 }
 
-/// The first message whose images are sent, and the size of all that are. Old images go half a
-/// budget at a time, so that the provider's cache is seldom lost.
-fn images_that_fit<'a>(messages: impl Iterator<Item = &'a Message>) -> (usize, usize) {
+/// The first message whose images are sent. Old images go half a budget at a time, so
+/// that the provider's cache is seldom lost.
+fn first_with_images<'a>(messages: impl Iterator<Item = &'a Message>) -> usize {
     let mut kept = std::collections::VecDeque::new();
     let (mut first, mut count, mut bytes) = (0, 0, 0);
     for (index, message) in messages.enumerate() {
@@ -217,5 +239,5 @@ fn images_that_fit<'a>(messages: impl Iterator<Item = &'a Message>) -> (usize, u
             (first, count, bytes) = (oldest + 1, count - 1, bytes - size);
         }
     }
-    (first, bytes)
+    first
 }

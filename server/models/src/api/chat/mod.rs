@@ -26,8 +26,8 @@ impl Api for Chat {
             "model": config.model,
             "stream": true,
             "stream_options": {"include_usage": true},
-            "temperature": config.temperature,
-            limit_field: outgoing.max_tokens(&messages),
+            "temperature": outgoing.temperature(),
+            limit_field: outgoing.max_tokens(),
         });
         fields["tools"] = outgoing.tools(|name, description, parameters| {
             let function =
@@ -95,15 +95,11 @@ fn image(image: &Image) -> Value {
 }
 
 fn user(entry: Entry) -> Value {
-    let blocks = &entry.message.content;
-    if !entry.shows_images() {
-        return json!({"role": "user", "content": entry.text(blocks)});
-    }
-    let parts = entry.parts(blocks).map(|part| match part {
+    let content = entry.text_or_parts(&entry.message.content, |part| match part {
         Part::Text(text) => json!({"type": "text", "text": text}),
         Part::Image(shown) => image(shown),
     });
-    json!({"role": "user", "content": Value::from_iter(parts)})
+    json!({"role": "user", "content": content})
 }
 
 fn assistant(entry: Entry, dialect: Dialect) -> Value {

@@ -7,7 +7,7 @@ use dsh_protocol::model::{Chunk, Finish, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{Decoder, Dialect, stopped_by_provider};
+use crate::api::{Decoder, Dialect, filled, stopped_by_provider, usage_with_cache_inside};
 use crate::transport::{malformed, reported};
 
 /// Reasoning and text have one block each, so they stand before the calls however they arrive.
@@ -82,7 +82,8 @@ impl Decoder for ChatDecoder {
         if let Some(error) = event.error {
             return Err(reported(&error));
         }
-        self.usage = usage(&event.usage).or(self.usage);
+        let usage = usage_with_cache_inside(&event.usage, "prompt_tokens", "completion_tokens");
+        self.usage = usage.or(self.usage);
         for Choice { delta, finish_reason } in event.choices.into_iter().flatten().take(1) {
             self.take_delta(delta.unwrap_or_default(), chunks);
             self.finish_reason = filled(finish_reason).or(self.finish_reason.take());
@@ -205,24 +206,4 @@ impl ChatDecoder {
             Some(other) => Err(stopped_by_provider(other)),
         }
     }
-}
-
-/// An empty string says nothing: it opens no block, and erases no id or name.
-fn filled(text: Option<String>) -> Option<String> {
-    text.filter(|text| !text.is_empty())
-}
-
-fn usage(usage: &Value) -> Option<Usage> {
-    let count = |path| usage.pointer(path).and_then(Value::as_u64);
-    let prompt = count("/prompt_tokens")?;
-    let read = count("/prompt_tokens_details/cached_tokens").or(count("/prompt_cache_hit_tokens"));
-    let (read, written) =
-        (read.unwrap_or(0), count("/prompt_tokens_details/cache_write_tokens").unwrap_or(0));
-    Some(Usage {
-        input_tokens: prompt.saturating_sub(read).saturating_sub(written),
-        cache_read_tokens: read,
-        cache_write_tokens: written,
-        output_tokens: count("/completion_tokens").unwrap_or(0),
-        reasoning_tokens: count("/completion_tokens_details/reasoning_tokens").unwrap_or(0),
-    })
 }
