@@ -10,7 +10,9 @@ use dsh_core::credentials::Credentials;
 use dsh_core::launch::{Flags, Home};
 use dsh_core::llm::LlmStream;
 use dsh_core::session::{Purpose, Request, message, plugin_message};
-use dsh_core::tools::*;
+use dsh_core::tools::{
+    Access, Call, Decision, Execute, Guard, Output, PostExecute, PreExecute, Tool, Tools,
+};
 use dsh_kernel::{Context, NoConfig, Plugin, plugins};
 use dsh_protocol::events::{AssistantMessage, SurfaceOp, TurnEndReason};
 use dsh_protocol::message::{Block, Message, Role, Source};
