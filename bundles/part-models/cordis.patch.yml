@@ -84,3 +84,7 @@
         priority: 60
         modelLists: [models]
         extraBody: { parallel_tool_calls: true }
+    - name: llm-replay
+    - name: model-commands
+    - name: model-meter
+    - name: tool-read-image

@@ -37,6 +37,10 @@ pub trait ModelAdapter: Send + Sync + 'static {
         None
     }
 
+    fn can_discover(&self) -> bool {
+        false
+    }
+
     /// Asks the provider what it serves, so that [`Self::models`] lists it.
     fn discover(&self) -> BoxFuture<'_, Result<()>> {
         async { Ok(()) }.boxed()

@@ -1,6 +1,7 @@
 //! `ctx.llm`: the model routes, and the one path by which a request leaves.
 
 mod adapter;
+pub mod image;
 mod reply;
 
 pub use adapter::{ModelAdapter, ModelInfo, Price};
@@ -19,7 +20,7 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::session::Request;
-use crate::{fail, failure_of};
+use crate::{Failure, fail, failure_of};
 
 /// Ends with exactly one `finish`, which carries any failure. Dropping it cancels the request.
 pub type ChunkStream = BoxStream<'static, Chunk>;
@@ -187,4 +188,14 @@ fn default_of(adapter: &Arc<dyn ModelAdapter>) -> Result<ModelConfig> {
         fail!("NO_MODEL", "`{provider}` has no default model; name one as `{provider}/MODEL`")
     })?;
     Ok(model_config(provider, &model.id))
+}
+
+/// The context window that a provider's refusal names.
+pub fn stated_window(failure: &Failure) -> Option<u64> {
+    // As worded by OpenAI, DeepSeek and vLLM, by llama.cpp, and by Anthropic.
+    ["maximum context length is ", "context size (", " tokens > "].iter().find_map(|lead_in| {
+        let (_, rest) = failure.message.split_once(lead_in)?;
+        let digits = rest.split(|character: char| !character.is_ascii_digit()).next()?;
+        digits.parse::<u32>().ok().map(u64::from).filter(|window| *window >= 512)
+    })
 }

@@ -123,14 +123,23 @@ impl<'a> Outgoing<'a> {
         self.effort.map(|effort| if effort == EFFORT_OFF { "none" } else { effort })
     }
 
+    /// The size of the prompt, erring high.
+    fn prompt_tokens(&self) -> u64 {
+        let messages = self.request.messages().iter().map(|message| message.tokens());
+        (header_tokens(self.header) + messages.sum::<u64>()) * 5 / 4
+    }
+
+    /// Whether the prompt fits `window`, but not together with the reply's limit.
+    pub(crate) fn asks_too_much_for(&self, window: u64) -> bool {
+        let room = window.checked_sub(self.prompt_tokens());
+        self.header.config.max_tokens.is_none() && room.is_some() && self.max_tokens() > room
+    }
+
     /// The reply's limit. It shares the window with the history, so it shrinks as that grows.
     pub(super) fn max_tokens(&self) -> Option<u64> {
-        let room = self.model.context_window.map_or(u64::MAX, |window| {
-            let messages = self.request.messages().iter().map(|message| message.tokens());
-            let estimate = header_tokens(self.header) + messages.sum::<u64>();
-            // An estimate can err either way, so leave a margin but always grant some room.
-            window.saturating_sub(estimate + estimate / 4).max(window / 16)
-        });
+        // The estimate may be too high, so some room is always granted.
+        let room_in = |window: u64| window.saturating_sub(self.prompt_tokens()).max(window / 16);
+        let room = self.model.context_window.map_or(u64::MAX, room_in);
         let least = if self.reasons() { MIN_TOKENS_WITH_REASONING.min(room) } else { 0 };
         match (self.header.config.max_tokens, self.model.max_output_tokens) {
             (Some(asked), most) => Some(asked.max(least).min(most.unwrap_or(u64::MAX))),

@@ -5,13 +5,13 @@ mod listing;
 
 pub(crate) use config::RouteConfig;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Deref;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use dsh_core::credentials::Credentials;
-use dsh_core::llm::{ChunkStream, Llm, ModelAdapter, ModelInfo};
+use dsh_core::llm::{ChunkStream, Llm, ModelAdapter, ModelInfo, stated_window};
 use dsh_core::session::Request;
 use dsh_core::text::shorten;
 use dsh_core::{Failure, fail, failure_of};
@@ -38,6 +38,8 @@ pub(crate) struct RouteState {
     headers: HeaderMap,
     /// What the server has said of its models.
     discovered: Mutex<BTreeMap<String, ModelSpec>>,
+    /// The windows that the server has named in refusals, by model.
+    stated_windows: Mutex<HashMap<String, u64>>,
     /// The models whose limits were looked up after a request.
     looked_up: Mutex<HashSet<String>>,
 }
@@ -66,6 +68,7 @@ impl Plugin for HttpRoute {
             endpoint: Endpoint::new(ctx.owner(), &config),
             headers: config.headers.iter().map(header).collect::<Result<_>>()?,
             discovered: Mutex::default(),
+            stated_windows: Mutex::default(),
             looked_up: Mutex::default(),
             config,
         }));
@@ -103,7 +106,9 @@ impl ModelAdapter for HttpRoute {
         // Ollama lists `name` as `name:latest`, and llama.cpp serves its one model under any name.
         let listed = discovered.get(model).or_else(|| discovered.get(&format!("{model}:latest")));
         let listed = listed.or(discovered.values().next().filter(|_| discovered.len() == 1));
-        model_info(model, &[configured, listed, Some(&self.config.defaults)])
+        let info = model_info(model, &[configured, listed, Some(&self.config.defaults)]);
+        let stated = self.stated_windows.lock().get(model).copied();
+        ModelInfo { context_window: stated.or(info.context_window), ..info }
     }
 
     fn priority(&self) -> i32 {
@@ -114,7 +119,12 @@ impl ModelAdapter for HttpRoute {
         Some(self.endpoint.origin())
     }
 
+    fn can_discover(&self) -> bool {
+        !self.config.model_lists.is_empty()
+    }
+
     fn discover(&self) -> BoxFuture<'_, Result<()>> {
+        self.stated_windows.lock().clear();
         async { Ok(self.read_lists().await.map_err(|error| self.shown(failure_of(&error)))?) }
             .boxed()
     }
@@ -165,23 +175,30 @@ impl HttpRoute {
     }
 
     async fn send(&self, request: Request) -> Result<ChunkStream> {
-        let (api, headers) = (self.config.api.get(), self.request_headers()?);
-        let model = self.info(&request.header().config.model);
-        let (body, decoder) = api.prepare(&Outgoing::new(&request, &model, &self.config)?);
-        let response = self.endpoint.post(api.path(), headers, body).await;
-        let overflowed = |error| failure_of(error).code == "CONTEXT_WINDOW_EXCEEDED";
-        if response.as_ref().is_err_and(overflowed) {
-            // Compaction follows, and must know the real window.
-            self.read_lists().await.ok();
-        } else if response.is_ok() {
-            self.look_up_once(model.id)?;
+        let (api, id) = (self.config.api.get(), &request.header().config.model);
+        loop {
+            let (headers, model) = (self.request_headers()?, self.info(id));
+            let outgoing = Outgoing::new(&request, &model, &self.config)?;
+            let (body, decoder) = api.prepare(&outgoing);
+            let error = match self.endpoint.post(api.path(), headers, body).await {
+                Ok(response) => return self.look_up_once(id).map(|()| chunks(response, decoder)),
+                Err(error) => error,
+            };
+            let is_news = |window: &u64| model.context_window.is_none_or(|known| *window < known);
+            let Some(window) = stated_window(&failure_of(&error)).filter(is_news) else {
+                return Err(error);
+            };
+            self.stated_windows.lock().insert(id.clone(), window);
+            // Compaction cannot help where only the room asked for the reply was too much.
+            if !outgoing.asks_too_much_for(window) {
+                return Err(error);
+            }
         }
-        Ok(chunks(response?, decoder))
     }
 
     /// A local server knows a model's window only once a request has loaded it.
-    fn look_up_once(&self, model: String) -> Result<()> {
-        if !self.config.model_lists.is_empty() && self.looked_up.lock().insert(model) {
+    fn look_up_once(&self, model: &str) -> Result<()> {
+        if self.can_discover() && self.looked_up.lock().insert(model.to_owned()) {
             let route = self.clone();
             self.ctx.spawn(async move {
                 route.read_lists().await.ok();
