@@ -23,7 +23,8 @@ impl Plugin for ModelCommands {
         let commands = ctx.get::<Commands>()?;
         let model = Command::new("model", "Switch the model", model).usage("[provider/model]");
         commands.register(ctx, model.arguments(async |agent| model_choices(&agent)))?;
-        let effort = Command::new("effort", "Set how hard the model thinks", effort).usage("[effort]");
+        let effort =
+            Command::new("effort", "Set how hard the model thinks", effort).usage("[effort]");
         commands.register(ctx, effort.arguments(async |agent| effort_choices(&agent)))
     }
 }
@@ -64,7 +65,8 @@ fn missing_key(route: &Route) -> Option<&String> {
 fn model_choices(agent: &Agent) -> Result<Vec<Choice>> {
     let llm = agent.ctx.require::<Llm>()?;
     let current = llm.config_for(agent).unwrap_or_default();
-    let mut routes: Vec<_> = llm.adapters(&agent.ctx).into_iter().map(|it| (it.route(), it)).collect();
+    let mut routes: Vec<_> =
+        llm.adapters(&agent.ctx).into_iter().map(|it| (it.route(), it)).collect();
     routes.sort_by_key(|(route, _)| !route.ready);
     let choices = routes.iter().flat_map(|(route, adapter)| {
         let more = (adapter.can_discover() && missing_key(route).is_none()).then(|| Choice {

@@ -10,5 +10,10 @@ mod route;
 mod transport;
 
 pub fn plugins() -> Vec<dsh_kernel::PluginEntry> {
-    dsh_kernel::plugins![route::HttpRoute, replay::Replay, commands::ModelCommands, meter::ModelMeter]
+    dsh_kernel::plugins![
+        route::HttpRoute,
+        replay::Replay,
+        commands::ModelCommands,
+        meter::ModelMeter
+    ]
 }

@@ -91,7 +91,8 @@ impl Projection for Spent {
         if let Some(CompactionSummary { provider, model, usage, .. }) = event.parse() {
             self.add(Author { provider, model }, usage);
         } else if event.is::<AssistantMessage>()
-            && let Ok(Answer { message, usage, interrupted }) = serde_json::from_str(event.data.get())
+            && let Ok(Answer { message, usage, interrupted }) =
+                serde_json::from_str(event.data.get())
             && (usage.is_some() || !interrupted)
         {
             self.add(message.source, usage);

@@ -8,6 +8,6 @@ mod request;
 mod server;
 mod stream;
 
-pub use reply::{Call, Fault, Reply, calls, refuses, says, streams};
+pub use reply::{Fault, Reply, calls, refuses, says, streams};
 pub use request::ModelRequest;
 pub use server::ScriptedModel;

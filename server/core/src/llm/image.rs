@@ -15,7 +15,9 @@ const MAX_SIDE: usize = 8000;
 pub fn from_bytes(bytes: &[u8]) -> Result<(Image, usize, usize)> {
     let refuse = |reason: &str| fail!("INVALID_CONTENT", "{reason}");
     if bytes.len() > MAX_BYTES {
-        return Err(refuse("the image is over the limit of 3.75 MiB; shrink it or save it as JPEG"));
+        return Err(refuse(
+            "the image is over the limit of 3.75 MiB; shrink it or save it as JPEG",
+        ));
     }
     let mime_type = match imagesize::image_type(bytes) {
         Ok(ImageType::Png) => "image/png",
@@ -27,7 +29,9 @@ pub fn from_bytes(bytes: &[u8]) -> Result<(Image, usize, usize)> {
     let size = imagesize::blob_size(bytes).ok().filter(|size| size.width.min(size.height) > 0);
     let ImageSize { width, height } = size.ok_or_else(|| refuse("the image is damaged"))?;
     if width.max(height) > MAX_SIDE {
-        return Err(refuse("the image is over the limit of 8,000 pixels a side; shrink or crop it"));
+        return Err(refuse(
+            "the image is over the limit of 8,000 pixels a side; shrink or crop it",
+        ));
     }
     let image = Image { mime_type: mime_type.to_owned(), data: BASE64_STANDARD.encode(bytes) };
     Ok((image, width, height))

@@ -55,7 +55,8 @@ impl Plugin for Replay {
         let replay = Self { ctx: ctx.clone(), config, loaded: Arc::default() };
         ctx.get::<Llm>()?.register(ctx, Arc::new(replay.clone()))?;
         let description = "Run a stored session again, with its replies in place of a model";
-        let command = Command::new("replay", description, move |agent, name| replay.clone().run(agent, name));
+        let command =
+            Command::new("replay", description, move |agent, name| replay.clone().run(agent, name));
         ctx.get::<Commands>()?.register(ctx, command.usage("<session id or .jsonl file>"))
     }
 }
@@ -102,7 +103,10 @@ impl Replay {
     /// `/replay`: sends the recorded prompts, one turn each.
     async fn run(self, agent: Arc<Agent>, name: String) -> Result<CommandResult> {
         ensure!(!name.is_empty(), "name a stored session's id or a `.jsonl` file; see /sessions");
-        ensure!(agent.session.history().is_empty(), "a replay needs a new session; start one first");
+        ensure!(
+            agent.session.history().is_empty(),
+            "a replay needs a new session; start one first"
+        );
         let name = match name.ends_with(".jsonl") {
             true => agent.session.cwd().join(name).display().to_string(),
             false => name,
@@ -130,10 +134,9 @@ impl Replay {
     async fn next_reply(&self, request: &Request) -> Result<Vec<Chunk>> {
         ensure!(request.purpose() == Purpose::Turn, "a recording has no reply to a side request");
         let name = &request.header().config.model;
-        let is_replayed = |source: &&Source| {
-            matches!(source, Source::Model { provider, model, .. } if provider == PROVIDER && model == name)
-        };
-        let played = request.messages().iter().map(|message| &message.source).filter(is_replayed).count();
+        let is_replayed = |source: &&Source| matches!(source, Source::Model { provider, model, .. } if provider == PROVIDER && model == name);
+        let played =
+            request.messages().iter().map(|message| &message.source).filter(is_replayed).count();
         let recording = self.recording(name, played == 0).await?;
         let reply = recording.replies.get(played).ok_or_else(|| {
             fail!("REPLAY_ENDED", "the recording has no reply left; choose a model with `/model`")
@@ -144,10 +147,13 @@ impl Replay {
 }
 
 fn deltas(index: usize, block: &Block) -> Vec<Chunk> {
-    let words = |text: &str| text.split_inclusive(' ').map(str::to_owned).collect::<Vec<_>>().into_iter();
+    let words =
+        |text: &str| text.split_inclusive(' ').map(str::to_owned).collect::<Vec<_>>().into_iter();
     match block {
         Block::Text { text } => words(text).map(|text| Chunk::TextDelta { index, text }).collect(),
-        Block::Reasoning { text } => words(text).map(|text| Chunk::ReasoningDelta { index, text }).collect(),
+        Block::Reasoning { text } => {
+            words(text).map(|text| Chunk::ReasoningDelta { index, text }).collect()
+        }
         Block::ToolCall(call) => {
             let ToolCall { id, name, arguments } = call.clone();
             vec![Chunk::ToolCallDelta { index, id: Some(id), name: Some(name), arguments }]

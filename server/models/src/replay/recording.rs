@@ -7,7 +7,9 @@ use dsh_core::fail;
 use dsh_core::launch::Launch;
 use dsh_core::session::{Persistence, timeline};
 use dsh_kernel::Context;
-use dsh_protocol::events::{AssistantMessage, LOG_VERSION, SessionEvent, SessionHeader, TurnEnd, UserMessage};
+use dsh_protocol::events::{
+    AssistantMessage, LOG_VERSION, SessionEvent, SessionHeader, TurnEnd, UserMessage,
+};
 use dsh_protocol::message::{Block, Message, Source};
 
 const EMBEDDED: &str = "embedded:";
@@ -75,7 +77,8 @@ fn parse(bytes: &[u8]) -> Result<Vec<Arc<SessionEvent>>> {
     let mut lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     let damaged = |number, error| fail!("SESSION_DAMAGED", "line {number} is not valid: {error}");
     let (first, number) = lines.next().context("the file is empty")?;
-    let header: SessionHeader = serde_json::from_str(first).map_err(|error| damaged(number, error))?;
+    let header: SessionHeader =
+        serde_json::from_str(first).map_err(|error| damaged(number, error))?;
     anyhow::ensure!(header.version == LOG_VERSION, "it has another format version; update dsh");
     let event = |(line, number)| serde_json::from_str(line).map_err(|error| damaged(number, error));
     lines.map(event).collect()

@@ -59,6 +59,7 @@ impl Tool for ReadImage {
         let (image, width, height) = image::from_bytes(&bytes)?;
         let mut output = Output::text(format!("{}: {width}×{height} pixels", args.file_path));
         output.content.push(Block::Image(image));
-        Ok(output.with_meta(ToolMeta { path: Some(path.display().to_string()), ..ToolMeta::default() }))
+        Ok(output
+            .with_meta(ToolMeta { path: Some(path.display().to_string()), ..ToolMeta::default() }))
     }
 }

@@ -120,7 +120,8 @@ impl Keeper {
             send(&mut reports, &Ok::<_, String>(())).await?;
             let status = ended.await?;
             let (code, signal) = (status.exit_status(), status.terminating_signal());
-            send(&mut reports, &Exit { code, signal, survivors: family.has_survivors().await }).await?;
+            send(&mut reports, &Exit { code, signal, survivors: family.has_survivors().await })
+                .await?;
             std::future::pending().await
         };
         let obey = async {
