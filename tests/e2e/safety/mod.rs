@@ -1,1 +1,90 @@
-//! Commands, the sandbox and approvals.
+//! Commands, the sandbox, approvals and the file policy.
+
+mod approvals;
+mod files;
+mod jobs;
+mod processes;
+mod sandbox;
+mod work;
+
+use std::path::Path;
+
+use crate::support::*;
+
+/// A server, and a way to have its model make one call at a time.
+struct Rig {
+    scene: Scene,
+    client: Client,
+}
+
+impl Rig {
+    async fn start(scene: Scene) -> Result<Self> {
+        Ok(Self { client: scene.start().await?, scene })
+    }
+
+    /// The result of a call that must not ask the user.
+    async fn call(&self, tool: &str, arguments: Value) -> Result<String> {
+        let asked = self.client.events("approval/asked").len();
+        tokio::select! {
+            result = self.turn(tool, arguments) => result,
+            Ok(request) = self.client.event("approval/asked", asked) => anyhow::bail!("it asked: {request}"),
+        }
+    }
+
+    async fn bash(&self, command: &str) -> Result<String> {
+        self.call("bash", json!({"command": command})).await
+    }
+
+    /// The request of a call that must ask the user, and its result after this answer.
+    async fn ask(&self, tool: &str, arguments: Value, outcome: &str) -> Result<(Value, String)> {
+        let asked = self.client.events("approval/asked").len();
+        let turn = self.turn(tool, arguments);
+        tokio::pin!(turn);
+        let request = tokio::select! {
+            request = self.client.event("approval/asked", asked) => request?,
+            result = &mut turn => anyhow::bail!("it did not ask, and gave: {}", result?),
+        };
+        let answer = json!({"approvalId": request["approvalId"], "outcome": outcome});
+        self.client.call("dsh/approval/answer", answer).await?;
+        Ok((request, turn.await?))
+    }
+
+    async fn turn(&self, tool: &str, arguments: Value) -> Result<String> {
+        self.scene.model.script([calls(tool, arguments), says("Done.")]);
+        self.client.run("Go on").await?;
+        Ok(self.scene.model.last_request().last_tool_result())
+    }
+
+    async fn finish(self) -> Result<()> {
+        self.client.shutdown().await
+    }
+}
+
+fn wider(command: &str, grant: &str) -> Value {
+    json!({"command": command, "sandbox_permissions": grant, "justification": "The task needs it."})
+}
+
+fn backend_patch(backends: &str) -> String {
+    format!("- id: sandbox-local\n  config:\n    backends: [{backends}]\n")
+}
+
+/// Runs a script in the workspace as the user would, outside any sandbox.
+async fn by_hand(scene: &Scene, script: &str) -> Result<String> {
+    let outcome = Outcome::of(scene.program("bash").args(["-ec", script]).spawn()?).await?;
+    anyhow::ensure!(outcome.code == Some(0), "{script}: {outcome:?}");
+    Ok(outcome.stdout)
+}
+
+async fn make_repository(scene: &Scene) -> Result<()> {
+    let identity = "[user]\nname = Test\nemail = test@example.com\n[safe]\ndirectory = *\n";
+    scene.write(scene.user_home.join(".gitconfig"), identity);
+    by_hand(scene, "git init -q -b main; git add -A; git commit -q --allow-empty -m First").await?;
+    Ok(())
+}
+
+/// How many processes of the machine work in `folder`, which belongs to one test.
+fn processes_in(folder: &Path) -> usize {
+    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let folders = processes.filter_map(|process| process.path().join("cwd").read_link().ok());
+    folders.filter(|cwd| cwd == folder).count()
+}

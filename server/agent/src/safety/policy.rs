@@ -237,7 +237,7 @@ impl Policy {
         let more = self.refusal(agent, Mode::DangerFullAccess);
         let more = more.as_deref().unwrap_or("The user can approve more.");
         format!(
-            "Permissions: {}. Commands write {writes}, have their own /tmp,{network} and cannot read secret files. {more}",
+            "Permissions: {}. Commands write {writes}, do not share the machine's /tmp,{network} and cannot read secret files. {more}",
             mode.name()
         )
     }

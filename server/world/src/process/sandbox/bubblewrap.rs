@@ -87,7 +87,7 @@ fn needed_from_private(layout: &Layout) -> BTreeSet<PathBuf> {
 }
 
 /// The Unix sockets of the machine that the sandbox would show. A read-only mount does not stop a
-/// connection, so each must be hidden.
+/// connection, so each must be hidden, unless Landlock keeps it out of reach.
 pub(super) fn exposed_sockets(layout: &Layout) -> Vec<PathBuf> {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
     let paths = table.split(|byte| *byte == b'\n').filter_map(|line| {
@@ -96,7 +96,14 @@ pub(super) fn exposed_sockets(layout: &Layout) -> Vec<PathBuf> {
     });
     let paths: BTreeSet<_> = paths.collect();
     let needed = if paths.is_empty() { BTreeSet::new() } else { needed_from_private(layout) };
+    #[cfg(target_os = "linux")]
+    let is_locked = super::landlock::knows_socket_paths();
+    #[cfg(not(target_os = "linux"))]
+    let is_locked = false;
     let is_shown = |path: &Path| {
+        if is_locked {
+            return layout.rule(path) == &Rule::Write;
+        }
         !PRIVATE.iter().chain(&["/dev"]).any(|folder| path.starts_with(folder))
             || path.ancestors().any(|each| needed.contains(each))
             || layout.deepest(path).is_some()

@@ -15,6 +15,8 @@ use super::{Backend, existing, locate};
 
 /// What git runs, or reads programs' names from. `commondir` would move all of it elsewhere.
 const CODE: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
+const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+const MAX_INDEX_BYTES: u64 = 256 << 20;
 
 pub(super) struct Repository {
     checkout: PathBuf,
@@ -30,7 +32,7 @@ impl Repository {
             return Some(Self { checkout, own: link.clone(), common: link });
         }
         let named_in = |file: &Path| {
-            let text = fs::read_to_string(file).ok()?;
+            let text = read_settings(file)?;
             existing(&file.with_file_name(text.trim_start_matches("gitdir:").trim()))
         };
         // A `.git` file may name any folder, so that folder must name this checkout in return.
@@ -63,7 +65,7 @@ impl Repository {
     fn tracked<'a>(&self, files: impl Iterator<Item = &'a PathBuf>) -> Vec<&'a Path> {
         let files = files.filter_map(|file| file.strip_prefix(&self.checkout).ok());
         let index =
-            std::cell::LazyCell::new(|| fs::read(self.own.join("index")).unwrap_or_default());
+            std::cell::LazyCell::new(|| read_regular(&self.own.join("index"), MAX_INDEX_BYTES).unwrap_or_default());
         let listed = |file: &&Path| {
             // An entry ends with its path's length, the path and a zero.
             let path = file.as_os_str().as_bytes();
@@ -77,13 +79,23 @@ impl Repository {
         let lists =
             file.ancestors().skip(1).map(|up| self.checkout.join(up).join(".gitattributes"));
         let lists = lists.chain([self.common.join("info/attributes")]);
-        let mut texts = lists.filter_map(|list| fs::read_to_string(list).ok());
+        let mut texts = lists.filter_map(|list| read_settings(&list));
         texts.any(|text| text.replace("filter=lfs", "").contains("filter="))
     }
 }
 
+/// A command may have put a pipe or a huge file there.
+fn read_regular(file: &Path, limit: u64) -> Option<Vec<u8>> {
+    file.metadata().ok().filter(|file| file.is_file() && file.len() <= limit)?;
+    fs::read(file).ok()
+}
+
+fn read_settings(file: &Path) -> Option<String> {
+    Some(String::from_utf8_lossy(&read_regular(file, MAX_SETTINGS_BYTES)?).into_owned())
+}
+
 fn setting(folder: &Path, name: &str) -> Option<String> {
-    git_setting(&fs::read_to_string(folder.join("config")).ok()?, name).map(str::to_owned)
+    git_setting(&read_settings(&folder.join("config"))?, name).map(str::to_owned)
 }
 
 /// Git fails on a tracked file that it cannot read. So a tracked secret is covered by a notice of
@@ -102,6 +114,11 @@ impl StandIns {
         for repository in findings.checkouts.iter().filter_map(|path| Repository::at(path)) {
             let files = repository.tracked(findings.secrets.iter()).into_iter();
             let files = files.filter(|file| !repository.may_filter(file));
+            let is_small = |file: &&Path| {
+                let file = repository.checkout.join(file).metadata();
+                file.is_ok_and(|file| file.len() <= MAX_SETTINGS_BYTES)
+            };
+            let files = files.filter(is_small);
             tracked.extend(files.map(|file| (repository.checkout.join(file), file)));
         }
         if tracked.is_empty() {

@@ -26,11 +26,15 @@ fn supports(access: impl Into<BitFlags<AccessFs>>) -> bool {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(access).is_ok()
 }
 
+pub(super) fn knows_socket_paths() -> bool {
+    supports(AccessFs::ResolveUnix)
+}
+
 /// Shuts off the sockets that Landlock cannot tell apart. Returns what is not enforced.
 pub(super) fn enter(layout: &Layout) -> Result<Vec<String>> {
     supports(AccessFs::from_all(ABI::V3)).then_some(()).context("it needs Linux 6.2 or later")?;
     let families = [
-        (libc::AF_UNIX, supports(AccessFs::ResolveUnix)),
+        (libc::AF_UNIX, knows_socket_paths()),
         (libc::AF_INET, layout.network),
         (libc::AF_INET6, layout.network),
         (libc::AF_NETLINK, true),
@@ -77,12 +81,11 @@ pub(super) fn bind(backend: Backend, layout: &Layout, command: &mut Command) -> 
 
 /// Covers the sockets that bubblewrap cannot hide: abstract ones, and those opened later.
 fn for_sockets(layout: &Layout) -> Result<Option<RulesetCreated>> {
-    let by_path = supports(AccessFs::ResolveUnix);
     let mut ruleset = Ruleset::default();
     if layout.network {
         ruleset = ruleset.scope(Scope::AbstractUnixSocket)?;
     }
-    if !by_path {
+    if !knows_socket_paths() {
         return Ok(layout.network.then(|| ruleset.create()).transpose()?);
     }
     let open = writable(layout).chain(&layout.sockets).map(PathBuf::as_path);

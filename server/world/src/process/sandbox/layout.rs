@@ -52,26 +52,20 @@ impl Layout {
         layout.rules.extend(writable.into_iter().map(|path| (path, Rule::Write)));
         layout.rules.insert(layout.temp.insert(temp).clone(), Rule::Write);
 
+        let mut code = Vec::new();
         for checkout in &findings.checkouts {
-            let serves_a_root = roots
-                .iter()
-                .any(|root| root.starts_with(checkout) && layout.rule(root) == &Rule::Write);
-            if let Some(repository) = Repository::at(checkout) {
-                if serves_a_root {
-                    layout.rules.extend(repository.folders().map(|path| (path, Rule::Write)));
-                }
-                let is_open = |path: &PathBuf| confinement.open_hooks && path.ends_with("hooks");
-                repository
-                    .code()
-                    .filter(|path| !is_open(path))
-                    .for_each(|path| layout.protect(path));
+            let Some(repository) = Repository::at(checkout) else { continue };
+            let commits_to_it =
+                |root: &PathBuf| root.starts_with(checkout) && layout.rule(root) == &Rule::Write;
+            if roots.iter().any(commits_to_it) {
+                layout.rules.extend(repository.folders().map(|path| (path, Rule::Write)));
             }
+            let is_open = |path: &PathBuf| confinement.open_hooks && path.ends_with("hooks");
+            code.extend(repository.code().filter(|path| !is_open(path)));
         }
         for root in &roots {
-            confinement.protected.iter().for_each(|name| layout.protect(root.join(name)));
-            if !root.join(".git").is_dir() {
-                layout.protect(root.join(".git"));
-            }
+            code.extend(confinement.protected.iter().map(|name| root.join(name)));
+            code.extend(Some(root.join(".git")).filter(|git| !git.is_dir()));
         }
 
         let mut hidden = [located(&confinement.hidden), findings.secrets.clone()].concat();
@@ -84,6 +78,8 @@ impl Layout {
                 layout.rules.insert(path, Rule::Hide);
             }
         }
+        // Last, so that a protected name which links into a hidden folder opens nothing.
+        code.into_iter().for_each(|path| layout.protect(path));
         layout
     }
 

@@ -12,6 +12,8 @@ mod restriction;
 mod scan;
 mod scope;
 mod seatbelt;
+#[cfg_attr(not(target_os = "linux"), path = "unwatched.rs")]
+mod watch;
 
 pub(super) use restriction::Restriction;
 

@@ -13,6 +13,7 @@ use dsh_core::process::Confinement;
 use dsh_core::safety::SecretPaths;
 use parking_lot::Mutex;
 
+use super::watch::{Followed, Watcher};
 use super::{existing, locate};
 
 /// Fetched or generated files, whose keys are public test data.
@@ -20,6 +21,8 @@ const SKIPPED: [&str; 4] = [".git", "node_modules", "site-packages", "__pycache_
 /// The user's other projects are searched this deep in the home folder, up to this many folders.
 const HOME_DEPTH: usize = 3;
 const HOME_FOLDERS: usize = 2000;
+/// Each costs a mount, and a collection of test keys elsewhere must not stop every command.
+const MAX_SECRETS_AROUND: usize = 200;
 
 #[derive(Default)]
 pub(super) struct Findings {
@@ -27,6 +30,16 @@ pub(super) struct Findings {
     pub(super) secrets: Vec<PathBuf>,
     /// Folders with a `.git`, outermost first.
     pub(super) checkouts: Vec<PathBuf>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+pub(super) enum Change {
+    /// This folder gained or lost entries.
+    Entries(PathBuf),
+    /// Another folder, or none, now has this name.
+    Replaced(PathBuf),
+    Unknown,
 }
 
 type Key = (Vec<PathBuf>, Vec<String>);
@@ -55,7 +68,10 @@ pub(super) struct Scanner {
     roots: Vec<PathBuf>,
     home: Option<PathBuf>,
     patterns: SecretPaths,
-    watcher: watch::Watcher,
+    watcher: Watcher,
+    followed: Followed,
+    /// Where the search starts.
+    seeds: Vec<PathBuf>,
     folders: BTreeMap<PathBuf, Folder>,
     /// Folders that must be read before the next answer.
     stale: BTreeSet<PathBuf>,
@@ -78,16 +94,22 @@ impl Scanner {
         let above = roots.iter().flat_map(|root| root.ancestors());
         let shared = |folder: &Path| folder.starts_with("/tmp") && folder.iter().count() <= 2;
         let above = above.filter(|folder| !shared(folder)).map(Path::to_owned);
-        let stale = above.chain(roots.clone()).chain(home.clone()).collect();
-        let (watcher, folders, polled, found) = Default::default();
-        Ok(Self { roots, home, patterns, watcher, folders, stale, polled, found })
+        let seeds = above.chain(roots.clone()).chain(home.clone()).collect();
+        let (watcher, followed, folders, stale, polled, found) = Default::default();
+        Ok(Self { roots, home, patterns, watcher, followed, seeds, folders, stale, polled, found })
     }
 
     pub(super) fn refresh(&mut self) -> Findings {
-        match self.watcher.changed() {
-            Some(changed) => self.stale.extend(changed),
-            None => self.stale.extend(self.folders.keys().cloned()),
+        for change in self.watcher.changes() {
+            match change {
+                Change::Entries(folder) => _ = self.stale.insert(folder),
+                Change::Replaced(folder) => self.forget(&folder),
+                Change::Unknown => self.stale.extend(self.folders.keys().cloned()),
+            }
         }
+        self.stale.retain(|folder| self.folders.contains_key(folder));
+        let unread = self.seeds.iter().filter(|seed| !self.folders.contains_key(*seed));
+        self.stale.extend(unread.cloned());
         let polled = self.polled.iter().filter(|(path, at)| at.is_none() || **at != settled(path));
         self.stale.extend(polled.map(|(path, _)| path.clone()));
         let mut budget = HOME_FOLDERS;
@@ -103,10 +125,14 @@ impl Scanner {
             entries.partition(|path| path.ends_with(".git"));
         let files =
             secrets.into_iter().filter_map(|path| existing(path)).filter(|path| path.is_file());
-        let stores = self.patterns.stores().filter_map(existing);
+        let (inside, around): (Vec<_>, Vec<_>) =
+            files.partition(|file| self.roots.iter().any(|root| file.starts_with(root)));
+        let mut secrets = self.followed.update(inside);
+        secrets.extend(around.into_iter().take(MAX_SECRETS_AROUND));
+        secrets.extend(self.patterns.stores().filter_map(existing));
         let checkouts = checkouts.into_iter().filter_map(|path| path.parent());
         let checkouts = checkouts.filter(|path| self.is_project(path)).map(Path::to_owned);
-        Findings { secrets: files.chain(stores).collect(), checkouts: checkouts.collect() }
+        Findings { secrets, checkouts: checkouts.collect() }
     }
 
     /// Whether a checkout lies in the workspace, or around it without being the user's dotfiles.
@@ -129,7 +155,7 @@ impl Scanner {
         let (mut children, mut found, mut is_cache) = (BTreeSet::new(), Vec::new(), false);
         for entry in path.read_dir().into_iter().flatten().flatten() {
             let (name, child) = (entry.file_name(), entry.path());
-            is_cache |= name == "CACHEDIR.TAG";
+            is_cache |= name == "CACHEDIR.TAG" && !self.roots.contains(&path);
             if name == ".git" {
                 found.push(child);
             } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
@@ -188,88 +214,6 @@ impl Scanner {
 fn settled(folder: &Path) -> Option<SystemTime> {
     let modified = folder.metadata().and_then(|folder| folder.modified()).ok()?;
     modified.elapsed().is_ok_and(|age| age > Duration::from_secs(2)).then_some(modified)
-}
-
-#[cfg(target_os = "linux")]
-mod watch {
-    use std::mem::MaybeUninit;
-    use std::os::fd::OwnedFd;
-
-    use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-
-    use super::*;
-
-    /// Its queue is read just before each command, so no change is late and no thread is needed.
-    pub(super) struct Watcher {
-        queue: Option<OwnedFd>,
-        paths: HashMap<i32, PathBuf>,
-    }
-
-    impl Default for Watcher {
-        fn default() -> Self {
-            let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
-            Self { queue, paths: HashMap::new() }
-        }
-    }
-
-    impl Watcher {
-        pub(super) fn add(&mut self, folder: &Path, old: Option<i32>) -> Option<i32> {
-            let entries = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
-            let flags = entries | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
-            let watch = inotify::add_watch(self.queue.as_ref()?, folder, flags).ok();
-            self.remove(folder, old.filter(|_| old != watch));
-            self.paths.insert(watch?, folder.to_owned());
-            watch
-        }
-
-        /// A folder that moved keeps its watch, which may by now go by the new name.
-        pub(super) fn remove(&mut self, folder: &Path, watch: Option<i32>) {
-            if let Some((queue, watch)) = self.queue.as_ref().zip(watch)
-                && self.paths.get(&watch).is_some_and(|path| path == folder)
-            {
-                self.paths.remove(&watch);
-                inotify::remove_watch(queue, watch).ok();
-            }
-        }
-
-        /// `None` if any folder may have changed.
-        pub(super) fn changed(&mut self) -> Option<BTreeSet<PathBuf>> {
-            let Some(queue) = &self.queue else { return Some(BTreeSet::new()) };
-            let (mut buffer, mut changed) = ([MaybeUninit::uninit(); 8192], Some(BTreeSet::new()));
-            let mut events = inotify::Reader::new(queue, &mut buffer);
-            while let Ok(event) = events.next() {
-                let flags = event.events();
-                // A folder that arrives under a known name brings unknown folders with it.
-                let swapped = flags.contains(ReadFlags::ISDIR | ReadFlags::MOVED_TO);
-                if swapped || flags.contains(ReadFlags::QUEUE_OVERFLOW) {
-                    changed = None;
-                } else if let Some(changed) = &mut changed {
-                    changed.extend(self.paths.get(&event.wd()).cloned());
-                }
-            }
-            changed
-        }
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod watch {
-    use super::*;
-
-    #[derive(Default)]
-    pub(super) struct Watcher;
-
-    impl Watcher {
-        pub(super) fn add(&mut self, _: &Path, _: Option<i32>) -> Option<i32> {
-            None
-        }
-
-        pub(super) fn remove(&mut self, _: &Path, _: Option<i32>) {}
-
-        pub(super) fn changed(&mut self) -> Option<BTreeSet<PathBuf>> {
-            Some(BTreeSet::new())
-        }
-    }
 }
 
 #[cfg(test)]

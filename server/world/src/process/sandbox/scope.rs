@@ -10,16 +10,20 @@ use dsh_core::fail;
 use dsh_core::process::{Confinement, Process, Spawn};
 use tokio::sync::Mutex;
 
-use super::Backend;
+use super::{Backend, locate};
 use super::git::StandIns;
 use super::layout::{Fingerprint, Layout};
 use super::scan::{Scanner, Scanners};
 use crate::process::keeper::Keeper;
 use crate::process::temp_base;
 
-/// Tools that stop working when their cache is read-only.
-const CACHE_VARIABLES: [&str; 4] =
-    ["CCACHE_DIR", "GOCACHE", "UV_CACHE_DIR", "ZIG_GLOBAL_CACHE_DIR"];
+/// Tools that stop working when they cannot write to their cache, and where it usually is.
+const CACHES: [(&str, &str); 4] = [
+    ("CCACHE_DIR", "~/.cache/ccache"),
+    ("GOCACHE", "~/.cache/go-build"),
+    ("UV_CACHE_DIR", "~/.cache/uv"),
+    ("npm_config_cache", "~/.npm"),
+];
 
 #[derive(Default)]
 pub(super) struct Scope(Mutex<State>);
@@ -51,13 +55,23 @@ impl Scope {
         let mut state = self.0.lock().await;
         let temp = state.temp.insert(temp_base().join(&confinement.scope)).clone();
         spec.env.insert("TMPDIR".to_owned(), temp.display().to_string());
-        for name in CACHE_VARIABLES.into_iter().filter(|_| !confinement.network) {
-            let cache = temp.join(".cache").join(name.to_lowercase());
-            spec.env.insert(name.to_owned(), cache.display().to_string());
+        for (name, usual) in CACHES.map(|(name, usual)| (name, PathBuf::from(usual))) {
+            // A read-only cache still serves npm's offline installs.
+            let is_usable = name.starts_with("npm") || confinement.writable.contains(&usual);
+            if !is_usable || locate(&usual).is_none() {
+                let cache = temp.join(".cache").join(name.to_lowercase());
+                spec.env.insert(name.to_owned(), cache.display().to_string());
+            }
         }
-        let cell = state.cell(backend, scanners, confinement, temp).await.map_err(|error| {
-            fail!("SANDBOX_UNAVAILABLE", "the sandbox did not start, so nothing ran: {error:#}")
-        })?;
+        // A file that goes away while the sandbox starts fails that attempt.
+        let first = state.cell(backend, scanners.clone(), confinement.clone(), temp.clone());
+        let index = match first.await {
+            Ok(index) => index,
+            Err(_) => state.cell(backend, scanners, confinement, temp).await.map_err(|error| {
+                fail!("SANDBOX_UNAVAILABLE", "the sandbox did not start, so nothing ran: {error:#}")
+            })?,
+        };
+        let cell = &state.current[index];
         spec.env.extend(cell.stand_ins.iter().flat_map(StandIns::environment));
         let keeper = cell.keeper.clone();
         drop(state);
@@ -76,14 +90,14 @@ impl Scope {
 }
 
 impl State {
-    /// A running sandbox that fits the disk as it is now.
+    /// The index of a running sandbox that fits the disk as it is now.
     async fn cell(
         &mut self,
         backend: Backend,
         scanners: Arc<Scanners>,
         confinement: Confinement,
         temp: PathBuf,
-    ) -> Result<&Cell> {
+    ) -> Result<usize> {
         let survey = move || {
             make_private(&temp).with_context(|| format!("cannot make {}", temp.display()))?;
             let scanner = scanners.get(&confinement)?;
@@ -96,7 +110,7 @@ impl State {
         if let Some(index) = self.current.iter().position(|cell| cell.confinement == confinement) {
             let cell = &self.current[index];
             if cell.fingerprint == fingerprint && cell.keeper.is_alive().await {
-                return Ok(&self.current[index]);
+                return Ok(index);
             }
             self.current.swap_remove(index);
         }
@@ -105,7 +119,8 @@ impl State {
         self.all.retain(|keeper| keeper.strong_count() > 0);
         self.all.push(Arc::downgrade(&keeper));
         let cell = Cell { confinement, fingerprint, keeper, stand_ins, _scanner: scanner };
-        Ok(self.current.push_mut(cell))
+        self.current.push(cell);
+        Ok(self.current.len() - 1)
     }
 }
 
