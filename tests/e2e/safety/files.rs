@@ -1,3 +1,10 @@
+use std::sync::Arc;
+
+use dsh_core::agent::Agents;
+use dsh_core::launch::{Flags, Home};
+use dsh_core::safety::{Limit, Mode, Safety};
+use dsh_core::session::plugin_message;
+
 use super::*;
 
 fn writing(path: &str) -> Value {
@@ -51,4 +58,33 @@ async fn a_secret_is_known_through_a_link_either_way() -> Result<()> {
         assert_lacks(rig.bash(&format!("cat {path}")).await?, "-value");
     }
     rig.finish().await
+}
+
+#[tokio::test]
+async fn a_plugin_can_narrow_an_agent_and_nothing_widens_it() -> Result<()> {
+    let attempt = || [calls("write", writing("a.txt")), says("Done.")];
+    let scene = Scene::new(attempt()).await?;
+    let route = format!("baseUrl: '{}', model: m", scene.model.url);
+    let scene = scene.patch(&format!("- {{id: deepseek, config: {{{route}}}}}"));
+    let home = Home { config: scene.home.clone(), data: scene.home.clone() };
+    let flags = Flags { permission: Some("danger-full-access".into()), ..Flags::default() };
+    let setup = dsh::Setup { home, profile: "editor".into(), patches: Vec::new(), flags };
+    let app = setup.boot(dsh::catalog()).await?;
+    let agent = app.ctx.require::<Agents>()?.create(&scene.workspace).await?;
+    let run = || agent.followup(plugin_message("test", "Go")).outcome();
+    let (safety, planning) = (app.ctx.require::<dyn Safety>()?, app.ctx.child("planning")?);
+    let limit = Limit { mode: Mode::ReadOnly, refusal: Some("Plan first.".into()) };
+    safety.narrow(&planning, "limit", Arc::new(move |_| Some(limit.clone())))?;
+    safety.narrow(&agent.ctx, "limit", Arc::new(|_| None))?;
+
+    run().await;
+    assert_has(scene.model.last_request().last_tool_result(), "Plan first.");
+    assert!(!scene.path("a.txt").exists());
+
+    planning.dispose().await;
+    scene.model.script(attempt());
+    run().await;
+    assert_eq!(scene.disk("a.txt")?, "new line\n");
+    app.stop().await;
+    Ok(())
 }

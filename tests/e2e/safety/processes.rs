@@ -128,3 +128,20 @@ async fn any_long_result_spills() -> Result<()> {
     assert_has(found, "20000");
     rig.finish().await
 }
+
+#[tokio::test]
+async fn results_fit_a_small_context_window() -> Result<()> {
+    let scene = Scene::new([]).await?;
+    let route =
+        format!("baseUrl: '{}', model: m, defaults: {{contextWindow: 8000}}", scene.model.url);
+    let rig = Rig::start(scene.patch(&format!("- {{id: deepseek, config: {{{route}}}}}"))).await?;
+
+    let result = rig.bash("seq 36000").await?;
+    assert!(result.len() <= 4000 && result.starts_with("1\n") && result.ends_with("\n36000\n"));
+    assert_eq!(rig.scene.disk(spill_path(&result)?)?.lines().count(), 36000);
+
+    let page = rig.call("read", json!({"file_path": spill_path(&result)?})).await?;
+    assert!(page.len() <= 4000, "{page}");
+    assert_has(page, "`offset`");
+    rig.finish().await
+}

@@ -64,8 +64,9 @@ impl Repository {
     /// The paths, from the checkout, of those `files` that are in the index.
     fn tracked<'a>(&self, files: impl Iterator<Item = &'a PathBuf>) -> Vec<&'a Path> {
         let files = files.filter_map(|file| file.strip_prefix(&self.checkout).ok());
-        let index =
-            std::cell::LazyCell::new(|| read_regular(&self.own.join("index"), MAX_INDEX_BYTES).unwrap_or_default());
+        let index = std::cell::LazyCell::new(|| {
+            read_regular(&self.own.join("index"), MAX_INDEX_BYTES).unwrap_or_default()
+        });
         let listed = |file: &&Path| {
             // An entry ends with its path's length, the path and a zero.
             let path = file.as_os_str().as_bytes();

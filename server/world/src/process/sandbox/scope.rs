@@ -10,10 +10,10 @@ use dsh_core::fail;
 use dsh_core::process::{Confinement, Process, Spawn};
 use tokio::sync::Mutex;
 
-use super::{Backend, locate};
 use super::git::StandIns;
 use super::layout::{Fingerprint, Layout};
 use super::scan::{Scanner, Scanners};
+use super::{Backend, locate};
 use crate::process::keeper::Keeper;
 use crate::process::temp_base;
 

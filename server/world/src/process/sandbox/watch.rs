@@ -80,7 +80,11 @@ impl Followed {
         });
         for path in found {
             if !all.contains(&path) && self.0.len() < MAX_FOLLOWED {
-                self.0.extend(rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()));
+                self.0.extend(rustix::fs::open(
+                    &path,
+                    OFlags::PATH | OFlags::CLOEXEC,
+                    Mode::empty(),
+                ));
             }
             all.insert(path);
         }
