@@ -17,7 +17,7 @@ use dsh_core::process::Confinement;
 use dsh_core::prompt::SystemPrompt;
 use dsh_core::safety::{CommandRequest, Limit, Limiter, Mode, Safety, SecretPaths, SecretTest};
 use dsh_core::session::Persistence;
-use dsh_core::tools::Call;
+use dsh_core::tools::{Access, Call};
 use dsh_kernel::{Context, Plugin, Registry, Service};
 use dsh_protocol::events::EventData;
 use dsh_protocol::interaction::{ApprovalOutcome, ApprovalRequest};
@@ -115,6 +115,22 @@ impl Safety for Policy {
 
     async fn admit(&self, call: &Call, request: CommandRequest) -> Result<Option<Confinement>> {
         self.admit_command(call, request).await
+    }
+
+    async fn admit_outside(&self, call: &Call) -> Result<()> {
+        if call.access == Access::Read || self.mode(&call.agent) > Mode::ReadOnly {
+            return Ok(());
+        }
+        if let Some(refusal) = self.refusal(&call.agent, Mode::WorkspaceWrite) {
+            return Err(fail!("DENIED", "`{}` may change things. {refusal}", call.name));
+        }
+        let request = ApprovalRequest {
+            title: format!("Call {}", call.name),
+            reason: Some("The session is read-only, and no sandbox confines this tool.".to_owned()),
+            command: Some(format!("{:#}", call.arguments)),
+            ..ApprovalRequest::default()
+        };
+        self.get_leave(call, request, Vec::new()).await
     }
 
     fn secrets(&self, agent: &Agent) -> SecretTest {

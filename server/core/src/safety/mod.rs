@@ -90,6 +90,10 @@ pub trait Safety: Send + Sync + 'static {
     /// works. A refusal is an error for the model to read.
     async fn admit(&self, call: &Call, request: CommandRequest) -> Result<Option<Confinement>>;
 
+    /// For a tool that no sandbox confines, such as one of another process. Under `read-only`, a
+    /// call that may change something needs approval.
+    async fn admit_outside(&self, call: &Call) -> Result<()>;
+
     /// Tells the files that must not reach the model or a snapshot unasked.
     fn secrets(&self, agent: &Agent) -> SecretTest;
 
