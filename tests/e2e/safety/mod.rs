@@ -12,18 +12,18 @@ use std::path::Path;
 use crate::support::*;
 
 /// A server, and a way to have its model make one call at a time.
-struct Rig {
-    scene: Scene,
-    client: Client,
+pub(crate) struct Rig {
+    pub(crate) scene: Scene,
+    pub(crate) client: Client,
 }
 
 impl Rig {
-    async fn start(scene: Scene) -> Result<Self> {
+    pub(crate) async fn start(scene: Scene) -> Result<Self> {
         Ok(Self { client: scene.start().await?, scene })
     }
 
     /// The result of a call that must not ask the user.
-    async fn call(&self, tool: &str, arguments: Value) -> Result<String> {
+    pub(crate) async fn call(&self, tool: &str, arguments: Value) -> Result<String> {
         let asked = self.client.events("approval/asked").len();
         tokio::select! {
             result = self.turn(tool, arguments) => result,
@@ -31,12 +31,17 @@ impl Rig {
         }
     }
 
-    async fn bash(&self, command: &str) -> Result<String> {
+    pub(crate) async fn bash(&self, command: &str) -> Result<String> {
         self.call("bash", json!({"command": command})).await
     }
 
     /// The request of a call that must ask the user, and its result after this answer.
-    async fn ask(&self, tool: &str, arguments: Value, outcome: &str) -> Result<(Value, String)> {
+    pub(crate) async fn ask(
+        &self,
+        tool: &str,
+        arguments: Value,
+        outcome: &str,
+    ) -> Result<(Value, String)> {
         let asked = self.client.events("approval/asked").len();
         let turn = self.turn(tool, arguments);
         tokio::pin!(turn);
@@ -49,22 +54,22 @@ impl Rig {
         Ok((request, turn.await?))
     }
 
-    async fn turn(&self, tool: &str, arguments: Value) -> Result<String> {
+    pub(crate) async fn turn(&self, tool: &str, arguments: Value) -> Result<String> {
         self.scene.model.script([calls(tool, arguments), says("Done.")]);
         self.client.run("Go on").await?;
         Ok(self.scene.model.last_request().last_tool_result())
     }
 
-    async fn finish(self) -> Result<()> {
+    pub(crate) async fn finish(self) -> Result<()> {
         self.client.shutdown().await
     }
 }
 
-fn wider(command: &str, grant: &str) -> Value {
+pub(crate) fn wider(command: &str, grant: &str) -> Value {
     json!({"command": command, "sandbox_permissions": grant, "justification": "The task needs it."})
 }
 
-fn backend_patch(backends: &str) -> String {
+pub(crate) fn backend_patch(backends: &str) -> String {
     format!("- id: sandbox-local\n  config:\n    backends: [{backends}]\n")
 }
 
@@ -83,7 +88,7 @@ async fn make_repository(scene: &Scene) -> Result<()> {
 }
 
 /// How many processes of the machine work in `folder`, which belongs to one test.
-fn processes_in(folder: &Path) -> usize {
+pub(crate) fn processes_in(folder: &Path) -> usize {
     let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let folders = processes.filter_map(|process| process.path().join("cwd").read_link().ok());
     folders.filter(|cwd| cwd == folder).count()

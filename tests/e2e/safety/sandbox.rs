@@ -185,7 +185,7 @@ async fn each_block_can_be_lifted_by_a_setting() -> Result<()> {
         "mkdir .vscode; touch link/new.txt .git/hooks/pre-commit; cat .env; echo $DEPLOY_TOKEN";
     assert_eq!(rig.bash(lifted).await?, "PASSWORD=dotenv-value\nvariable-value\n");
     assert_has(rig.call("read", json!({"file_path": ".env"})).await?, SECRETS[0]);
-    assert_has(rig.bash("cat .env.example").await?, "Permission denied");
+    assert_has(rig.bash("cat .env.example").await?, "secret files");
     targets.rig.finish().await
 }
 

@@ -103,7 +103,7 @@ fn setting(folder: &Path, name: &str) -> Option<String> {
 /// the same size, and a filter gives git the staged content in its place.
 pub(super) struct StandIns(TempDir);
 
-const NOTICE: &str = "# dsh: Permission denied: this secret file is hidden from commands.";
+const NOTICE: &str = "#EACCES: dsh hides this secret file from commands.";
 
 impl StandIns {
     pub(super) fn make(
