@@ -1,1 +1,49 @@
-//! Files and buffers.
+mod buffers;
+mod disk;
+mod search;
+
+use crate::support::*;
+
+/// Has the model make these calls, one a step, and returns their results.
+async fn act<const N: usize>(
+    scene: &Scene,
+    client: &Client,
+    steps: [Reply; N],
+) -> Result<[String; N]> {
+    scene.model.script(steps.into_iter().chain([says("Done.")]));
+    client.run("Go on").await?;
+    let results = scene.model.last_request().tool_results();
+    results.last_chunk().cloned().context("a call has no result")
+}
+
+fn read(path: &str) -> Reply {
+    calls("read", json!({"file_path": path}))
+}
+
+fn edit(path: &str, old: &str, new: &str) -> Reply {
+    calls("edit", json!({"file_path": path, "old_string": old, "new_string": new}))
+}
+
+fn write(path: &str, content: &str) -> Reply {
+    calls("write", json!({"file_path": path, "content": content}))
+}
+
+fn grep(pattern: &str) -> Reply {
+    calls("grep", json!({"pattern": pattern}))
+}
+
+fn glob(pattern: &str) -> Reply {
+    calls("glob", json!({"pattern": pattern}))
+}
+
+fn bash(command: &str) -> Reply {
+    calls("bash", json!({"command": command}))
+}
+
+/// A workspace that holds `a.txt`, which is open.
+async fn editing(content: impl AsRef<[u8]>, kind: Kind) -> Result<(Scene, TestEditor)> {
+    let scene = Scene::new([]).await?.file("a.txt", content);
+    let editor = TestEditor::start(&scene, kind).await?;
+    editor.open("a.txt").await?;
+    Ok((scene, editor))
+}

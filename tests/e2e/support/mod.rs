@@ -8,8 +8,10 @@ mod scene;
 
 pub use anyhow::{Context as _, Result};
 pub use client::{Client, eventually};
-pub use dsh_test_model::*;
-pub use editor::TestEditor;
+pub use dsh_test_model::{
+    Fault, ModelRequest, Reply, ScriptedModel, calls, refuses, says, streams,
+};
+pub use editor::{Kind, TestEditor};
 pub use scene::{Outcome, Scene};
 pub use serde_json::{Value, json};
 

@@ -1,4 +1,5 @@
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -95,6 +96,8 @@ pub struct GlobQuery {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Globbed {
     pub paths: Vec<PathBuf>,
+    /// When each of them last changed, if `newest_first`.
+    pub modified: Vec<Option<SystemTime>>,
     /// How many files matched, if `newest_first`.
     pub total: usize,
 }

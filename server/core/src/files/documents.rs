@@ -60,6 +60,10 @@ pub trait Documents: Send + Sync + 'static {
 
     fn buffer(&self, path: &Path) -> Option<Buffer>;
 
+    /// Whether the file's buffer holds text that was never saved. One that is merely behind the
+    /// disk does not.
+    fn is_unsaved(&self, path: &Path) -> bool;
+
     /// The file that the user is looking at, and the selection in it.
     fn active(&self) -> Option<(PathBuf, Range)>;
 
@@ -85,6 +89,12 @@ pub struct DocumentChanged {
     pub path: PathBuf,
 }
 event!(DocumentChanged, "documents/changed", Emit);
+
+/// A buffer was saved, by the user or at the server's request.
+pub struct DocumentSaved {
+    pub path: PathBuf,
+}
+event!(DocumentSaved, "documents/saved", Emit);
 
 /// The character index of an LSP position. One past the end of its line means that end.
 pub fn char_at(text: &Rope, position: Position) -> usize {

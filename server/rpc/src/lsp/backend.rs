@@ -1,9 +1,12 @@
-//! The handshake and workspace folders.
+//! The handshake, workspace folders and document sync.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use dsh_core::files::DocumentEvent;
 use dsh_protocol::VERSION;
+use dsh_protocol::editor::EditorState;
+use dsh_protocol::methods::{EditorStateChanged, Method};
 use dsh_protocol::session::Capabilities;
 use lsp_types::*;
 use serde::Deserialize;
@@ -11,15 +14,37 @@ use serde_json::json;
 use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::{LanguageServer, LspService};
 
+use super::editor::{Connection, range_from};
 use crate::client::Client;
 
 pub(super) struct Backend {
     client: Arc<Client>,
+    editor: Arc<Connection>,
 }
 
 impl Backend {
     pub(super) fn service(client: Arc<Client>) -> LspService<Self> {
-        LspService::build(|_| Self { client }).finish().0
+        let backend = Self { editor: Connection::new(client.clone()), client };
+        let service = LspService::build(|_| backend);
+        service.custom_method(EditorStateChanged::NAME, Self::editor_state).finish().0
+    }
+
+    async fn editor_state(&self, mut state: EditorState) {
+        // Document URIs arrive parsed, so these must be spelled as the parser would.
+        for uri in &mut state.dirty {
+            if let Ok(parsed) = Url::parse(uri) {
+                *uri = parsed.into();
+            }
+        }
+        if let Some(documents) = self.editor.documents() {
+            documents.set_state(state);
+        }
+    }
+
+    fn sync(&self, uri: &Url, event: DocumentEvent) {
+        if let Some(documents) = self.editor.documents() {
+            documents.sync(uri.as_str(), event);
+        }
     }
 }
 
@@ -46,7 +71,12 @@ impl LanguageServer for Backend {
             uris.extend(params.root_uri);
         }
         self.client.set_roots(uris.iter().filter_map(root_of).collect());
+        let offers_languages = capabilities.languages;
         self.client.capabilities.set(capabilities).ok();
+        self.editor.lsp.set(params.capabilities).ok();
+        if offers_languages {
+            self.editor.documents();
+        }
 
         let folders = WorkspaceFoldersServerCapabilities {
             supported: Some(true),
@@ -89,6 +119,26 @@ impl LanguageServer for Backend {
         let mut roots = self.client.roots();
         roots.retain(|root| !removed.contains(root) && !added.contains(root));
         self.client.set_roots([roots, added].concat());
+    }
+
+    async fn did_open(&self, params: DidOpenTextDocumentParams) {
+        let TextDocumentItem { uri, version, text, .. } = params.text_document;
+        self.sync(&uri, DocumentEvent::Opened { version, text });
+    }
+
+    async fn did_change(&self, params: DidChangeTextDocumentParams) {
+        let VersionedTextDocumentIdentifier { uri, version } = params.text_document;
+        let changes = params.content_changes.into_iter();
+        let changes = changes.map(|change| (change.range.map(range_from), change.text)).collect();
+        self.sync(&uri, DocumentEvent::Changed { version, changes });
+    }
+
+    async fn did_save(&self, params: DidSaveTextDocumentParams) {
+        self.sync(&params.text_document.uri, DocumentEvent::Saved);
+    }
+
+    async fn did_close(&self, params: DidCloseTextDocumentParams) {
+        self.sync(&params.text_document.uri, DocumentEvent::Closed);
     }
 
     // Without this, tower-lsp logs a warning.

@@ -2,6 +2,7 @@
 //! because they reorder edits and can deadlock.
 
 mod backend;
+mod editor;
 
 use std::sync::Arc;
 

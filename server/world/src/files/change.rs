@@ -120,7 +120,7 @@ impl Place<'_> {
         }
         // The look reloads the buffer. If the user has begun to type, the change belongs beside
         // that typing instead, or their next save would drop it.
-        let Ok(now) = self.look().await else { return Ok(true) };
+        let Ok(now) = self.look_quietly().await else { return Ok(true) };
         let is_ours = now.disk.as_ref().is_some_and(|disk| *disk.text == *draft.after());
         if now.standing != Standing::Conflict || !is_ours {
             return Ok(true);
@@ -167,6 +167,7 @@ impl Place<'_> {
     /// Records that the editor saved `text`, which it may not announce. Returns a note for the
     /// model if something, such as a formatter, made other text of it.
     pub(super) async fn after_save(&self, open: &Open, text: &str) -> Option<String> {
+        open.buffers.announce_save(self.path.to_owned());
         let saved = Fingerprint::of(text);
         let base =
             Base { stat: None, disk: Some(saved), buffer: saved, revision: None, reloaded: false };

@@ -9,8 +9,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 use dsh_core::fail;
 use dsh_core::files::{
-    Buffer, DocumentChanged, DocumentEvent, Documents, Editor, Fs, MAX_EDIT_BYTES, Stat, char_at,
-    path_of_uri, uri_of_path,
+    Buffer, DocumentChanged, DocumentEvent, DocumentSaved, Documents, Editor, Fs, MAX_EDIT_BYTES,
+    Stat, char_at, path_of_uri, uri_of_path,
 };
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
 use dsh_protocol::editor::{
@@ -66,8 +66,8 @@ pub(super) struct Document {
     pub(super) dirty: bool,
     /// The agents whose edits in it are not saved yet.
     pub(super) edited_by: HashSet<String>,
-    /// The text on disk of which the user was told that it conflicts.
-    pub(super) warned_of: Option<Option<Fingerprint>>,
+    /// The file as it was when the user was last told of a conflict.
+    pub(super) warned_of: Option<Option<Stat>>,
     /// What an edit should make of the text. Cleared when a change does so.
     pub(super) expected: Option<Rope>,
 }
@@ -150,6 +150,10 @@ impl Buffers {
         current.filter(|current| current.opened == document.opened).map(change);
     }
 
+    pub(super) fn announce_save(&self, path: PathBuf) {
+        self.ctx.emit(&DocumentSaved { path });
+    }
+
     /// Waits until `check` accepts the document at `uri`, or its absence. False if time runs out.
     pub(super) async fn until(
         &self,
@@ -207,7 +211,6 @@ impl Buffers {
         Some(path)
     }
 
-    /// Returns the document's path if its text is affected.
     fn take_in(&self, uri: &str, event: DocumentEvent) -> Option<PathBuf> {
         let state = &mut *self.state.lock();
         state.revisions += 1;
@@ -228,8 +231,9 @@ impl Buffers {
                 Some(document.path.clone())
             }
             DocumentEvent::Saved => {
-                self.rebase_if_in_step(state.by_uri.get_mut(uri)?, true);
-                None
+                let document = state.by_uri.get_mut(uri)?;
+                self.rebase_if_in_step(document, true);
+                Some(document.path.clone())
             }
             DocumentEvent::Closed => state.by_uri.remove(uri).map(|document| document.path),
         }
@@ -271,9 +275,14 @@ impl Documents for Buffers {
     }
 
     fn sync(&self, uri: &str, event: DocumentEvent) {
-        if let Some(path) = self.take_in(uri, event) {
-            self.changed.notify_waiters();
-            self.ctx.emit(&DocumentChanged { path });
+        let is_save = matches!(event, DocumentEvent::Saved);
+        match self.take_in(uri, event) {
+            Some(path) if is_save => self.announce_save(path),
+            Some(path) => {
+                self.changed.notify_waiters();
+                self.ctx.emit(&DocumentChanged { path });
+            }
+            None => {}
         }
     }
 
@@ -290,6 +299,13 @@ impl Documents for Buffers {
 
     fn buffer(&self, path: &Path) -> Option<Buffer> {
         self.document(path).map(|document| document.buffer)
+    }
+
+    fn is_unsaved(&self, path: &Path) -> bool {
+        self.document(path).filter(Document::may_be_unsaved).is_some_and(|document| {
+            document.dirty
+                || Fingerprint::of(&document.buffer.text.to_string()) != document.base.buffer
+        })
     }
 
     fn active(&self) -> Option<(PathBuf, Range)> {

@@ -13,6 +13,7 @@ use dsh_core::files::{
 };
 use dsh_core::text::shorten;
 use globset::{GlobBuilder, GlobMatcher};
+use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Encoding, SearcherBuilder, sinks};
 use ignore::{WalkBuilder, WalkState};
@@ -47,8 +48,9 @@ pub(super) fn glob(query: &GlobQuery, stop: &CancellationToken) -> Result<Globbe
             total.fetch_add(1, Relaxed) < query.limit || query.newest_first
         }
     })?;
-    let paths = newest.into_inner().into_sorted_vec().into_iter().map(|(_, path)| path.into());
-    Ok(Globbed { paths: paths.collect(), total: total.into_inner() })
+    let found = newest.into_inner().into_sorted_vec().into_iter();
+    let (modified, paths) = found.map(|(Reverse(time), path)| (time, PathBuf::from(path))).unzip();
+    Ok(Globbed { paths, modified, total: total.into_inner() })
 }
 
 pub(super) fn grep(query: &GrepQuery, stop: &CancellationToken) -> Result<Grepped> {
@@ -63,7 +65,10 @@ pub(super) fn grep(query: &GrepQuery, stop: &CancellationToken) -> Result<Greppe
         move |path: &Path, content: Content| {
             let mut lines = Vec::new();
             let sink = sinks::Lossy(|number, line| {
-                lines.push((number, shorten(without_line_end(line), query.line_bytes).into()));
+                lines.push((
+                    number,
+                    around_match(matcher, without_line_end(line), query.line_bytes),
+                ));
                 Ok(count.fetch_add(1, Relaxed) < query.limit && !stop.is_cancelled())
             });
             // As in any grep, a file that cannot be read does not fail the search.
@@ -81,6 +86,16 @@ pub(super) fn grep(query: &GrepQuery, stop: &CancellationToken) -> Result<Greppe
     let mut files = std::mem::take(&mut *files.lock());
     files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     Ok(Grepped { files, stopped: count.load(Relaxed) > query.limit })
+}
+
+fn around_match(matcher: &RegexMatcher, line: &str, bytes: usize) -> String {
+    let found =
+        (line.len() > bytes).then(|| matcher.find(line.as_bytes()).ok()).flatten().flatten();
+    match line.floor_char_boundary(found.map_or(0, |found| found.start().saturating_sub(bytes / 4)))
+    {
+        0 => shorten(line, bytes).into(),
+        start => format!("…{}", shorten(&line[start..], bytes)),
+    }
 }
 
 fn matcher_for(pattern: &str) -> Result<RegexMatcher> {

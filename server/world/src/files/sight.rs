@@ -111,8 +111,24 @@ impl Place<'_> {
         }
     }
 
-    /// Reloads a clean buffer that the disk has left behind. An open file must be locked.
+    /// Like [`Self::look_quietly`], and tells the user of each conflict once.
     pub(super) async fn look(&self) -> Result<Sight> {
+        let sight = self.look_quietly().await?;
+        if let Some(open) = sight.open.as_ref().filter(|_| sight.standing == Standing::Conflict)
+            && open.document.warned_of != Some(sight.stat)
+        {
+            open.update(|document| document.warned_of = Some(sight.stat));
+            let text = format!(
+                "{} changed on disk while its buffer has unsaved changes. The agent sees the buffer, and will not save it.",
+                code_span(&self.name())
+            );
+            self.agent.session.append(&Notice { level: Level::Warning, text });
+        }
+        Ok(sight)
+    }
+
+    /// Reloads a clean buffer that the disk has left behind. An open file must be locked.
+    pub(super) async fn look_quietly(&self) -> Result<Sight> {
         let started = Instant::now();
         loop {
             let stat = self.stat().await?;
@@ -185,14 +201,6 @@ impl Place<'_> {
             Some(_) => return self.reload(open, now).await,
         };
 
-        if sight.standing == Standing::Conflict && document.warned_of != Some(now.disk) {
-            open.update(|document| document.warned_of = Some(now.disk));
-            let text = format!(
-                "{} changed on disk while its buffer has unsaved changes. The agent sees the buffer, and will not save it.",
-                code_span(&self.name())
-            );
-            self.agent.session.append(&Notice { level: Level::Warning, text });
-        }
         let version = Some(document.buffer.version);
         if sight.standing != Standing::Saved || open.is_stock() && on_disk.is_some() {
             sight.file = Some(FileText { text, version, lossy: false });

@@ -1,0 +1,85 @@
+use super::*;
+
+#[tokio::test]
+async fn searches_skip_what_is_ignored_unless_it_is_named() -> Result<()> {
+    let scene = Scene::new([]).await?.file(".gitignore", "built/\n").file("built/a.rs", "needle\n");
+    let scene = scene
+        .file(".git/x.rs", "needle\n")
+        .file(".hidden.rs", "needle\r\n")
+        .file("a.bin", "\0needle\n");
+    let scene = scene.file("src/b.rs", "x\nneedle\n").file("src/deep/c.txt", "needle\n");
+    let client = scene.start().await?;
+
+    let steps = [
+        grep("needle$"),
+        calls("grep", json!({"pattern": "needle", "include": "src/*.rs"})),
+        calls("grep", json!({"pattern": "needle", "path": "built"})),
+        glob("*.txt"),
+        glob(&format!("{}/*.{{rs,txt}}", scene.path("src").display())),
+        grep("needle("),
+        calls("glob", json!({"pattern": "*", "path": "nowhere"})),
+    ];
+    let [all, included, named, by_name, absolute, invalid, missing] =
+        act(&scene, &client, steps).await?;
+
+    assert_eq!(all, ".hidden.rs\n1:needle\nsrc/b.rs\n2:needle\nsrc/deep/c.txt\n1:needle");
+    assert_eq!(included, "src/b.rs\n2:needle");
+    assert_eq!(named, "built/a.rs\n1:needle");
+    assert_eq!(by_name, "src/deep/c.txt");
+    assert_eq!(absolute, "src/b.rs");
+    assert_has(invalid, "not a valid regular expression");
+    assert_has(missing, "there is no file or folder nowhere");
+    client.shutdown().await
+}
+
+#[tokio::test]
+async fn long_results_say_where_to_narrow() -> Result<()> {
+    let scene = Scene::new([]).await?.file("a.txt", "hit\n".repeat(260)).file("b.txt", "hit\n");
+    let scene = scene.file("wide.js", format!("{0}rare{0}", "é".repeat(5000)));
+    (0..101).for_each(|number| scene.write(format!("many/{number}.md"), ""));
+    std::fs::File::open(scene.path("many/50.md"))?.set_modified(std::time::UNIX_EPOCH)?;
+    let client = scene.start().await?;
+
+    let [matches, wide, files] =
+        act(&scene, &client, [grep("hit"), grep("rare"), glob("*.md")]).await?;
+
+    assert_has(
+        matches,
+        "250:hit\n(Narrow the search. More matches are in: a.txt (10), b.txt (1).)",
+    );
+    assert!(wide.len() < 600 && wide.contains("érareé"), "{wide}");
+    assert_has(&files, "The newest 100 of 101 files");
+    assert_lacks(&files, "many/50.md");
+    client.shutdown().await
+}
+
+#[tokio::test]
+async fn every_workspace_root_is_searched_and_edited() -> Result<()> {
+    let scene = Scene::new([]).await?.file("x.txt", "api\n").file("../web/x.txt", "web\n");
+    let client = scene.start().await?;
+    let added = json!([{"uri": scene.uri(scene.root.join("web")), "name": "web"}]);
+    let event = json!({"event": {"added": added, "removed": []}});
+    client.notify("workspace/didChangeWorkspaceFolders", event).await?;
+
+    let other = scene.root.join("web/x.txt").display().to_string();
+    let steps = [grep("api|web"), read(&other), edit(&other, "web", "WEB")];
+    let [found, ..] = act(&scene, &client, steps).await?;
+
+    assert_eq!(found, format!("{other}\n1:web\nx.txt\n1:api"));
+    assert_eq!(scene.disk(&other)?, "WEB\n");
+    client.shutdown().await
+}
+
+#[tokio::test]
+async fn grep_leaves_out_secrets_on_disk_and_in_buffers() -> Result<()> {
+    let scene = Scene::new([]).await?.file(".env", "KEY=one\n").file(".env.example", "KEY=\n");
+    std::os::unix::fs::symlink(".env", scene.path("innocent.txt"))?;
+    let editor = TestEditor::start(&scene, Kind::Ours).await?;
+    editor.open(".env.local").await?;
+    editor.insert(".env.local", 0, "KEY=two\n").await?;
+
+    let [found] = act(&scene, &editor, [grep("KEY")]).await?;
+
+    assert_eq!(found, ".env.example\n1:KEY=");
+    editor.shutdown().await
+}
