@@ -37,7 +37,7 @@ async fn under_landlock_a_job_is_said_to_be_unreachable() -> Result<()> {
 #[tokio::test]
 async fn a_job_that_ends_wakes_the_agent_and_its_output_is_read_once() -> Result<()> {
     let rig = Rig::start(Scene::new([]).await?).await?;
-    rig.call("bash", background("until test -e go; do sleep 0.05; done; echo built; exit 3"))
+    rig.call("bash", background("until test -e go; do sleep 0.05; done; echo built; touch ../m"))
         .await?;
 
     let read = json!({"job_id": "bash-1", "wait": true});
@@ -47,7 +47,9 @@ async fn a_job_that_ends_wakes_the_agent_and_its_output_is_read_once() -> Result
 
     let request = rig.scene.model.last_request();
     assert!(request.contains("Job bash-1 (`until"));
-    assert_eq!(request.last_tool_result(), "built\n[bash-1: completed, exit code 3]");
+    let result = request.last_tool_result();
+    assert!(result.starts_with("built\n") && result.ends_with("[bash-1: completed, exit code 1]"));
+    assert_has(result, "The sandbox blocks writes outside");
     assert_has(rig.call("job_output", read).await?, "(no new output)");
     rig.finish().await
 }

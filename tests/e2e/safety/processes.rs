@@ -58,6 +58,8 @@ async fn nothing_waits_for_a_pager_or_for_input() -> Result<()> {
     let rig = Rig::start(scene).await?;
 
     assert_has(rig.bash("git log").await?, "First");
+    let unrelated = rig.bash("echo FileNotFoundError > /dev/stderr; false").await?;
+    assert_eq!(unrelated, "FileNotFoundError\n[exit code 1]");
     assert_eq!(rig.bash("cat").await?, "(no output)");
     assert_eq!(rig.bash("ls /proc/self/fd").await?, "0\n1\n2\n3\n");
     assert_eq!(rig.bash("echo a; echo b >&2; echo c; exit 4").await?, "a\nb\nc\n[exit code 4]");

@@ -21,6 +21,7 @@ use super::lines::{Ending, Sink, follow};
 
 /// Linux takes no longer argument.
 const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
+const RECENT_BYTES: usize = 8192;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -118,10 +119,9 @@ impl Tool for Bash {
         let loopback = confinement.is_none()
             || agent.ctx.require::<dyn Subprocess>()?.sandbox().await?.loopback;
         let jobs = agent.ctx.lookup::<dyn Jobs>().map(|jobs| jobs.list(agent)).unwrap_or_default();
-        let setting =
-            Setting { confinement: confinement.as_ref(), network: process.network, loopback, jobs };
+        let setting = Setting { confinement, network: process.network, loopback, jobs };
         if args.run_in_background == Some(true) {
-            return start_job(call, args.command, process, &setting);
+            return start_job(call, args.command, process, setting);
         }
         let asked = args.timeout_ms.filter(|asked| *asked > 0);
         let limit = asked.map_or(self.timeout_ms, |asked| asked.min(self.max_timeout_ms));
@@ -162,29 +162,40 @@ fn render(text: String, Ending { exit, stopped }: Ending<Stop>, setting: &Settin
     Output { error: error.map(String::from), ..Output::text(text).with_meta(meta) }
 }
 
-fn start_job(call: &Call, label: String, process: Process, setting: &Setting) -> Result<Output> {
-    let network = Some(process.network);
-    let run = Box::new(|mut link: JobLink| {
-        async move {
-            let cancelled = link.cancel.clone().cancelled_owned();
-            let exit = follow(process, &mut link, cancelled).await?.exit;
-            let orphans = if exit.survivors { "; what it left running was stopped" } else { "" };
-            Ok(format!("{exit}{orphans}"))
-        }
-        .boxed()
-    });
-    let job = NewJob { kind: "bash", label, network, run };
+fn start_job(call: &Call, label: String, process: Process, setting: Setting) -> Result<Output> {
+    let (network, limit) = (process.network, setting.network_limit());
+    let run = Box::new(|link: JobLink| run_job(process, link, setting).boxed());
+    let job = NewJob { kind: "bash", label, network: Some(network), run };
     let id = call.agent.ctx.require::<dyn Jobs>()?.start(&call.agent, job)?;
     let mut output = Output::text(format!("Started job {id}. You will be told when it ends."));
-    if setting.network != 0 {
-        let limit = setting.network_limit();
+    if network != 0 {
         output.note(format!("[{limit} `sandbox_permissions: \"network\"` lifts that.]"));
     }
     Ok(output)
 }
 
-impl Sink for JobLink {
+async fn run_job(process: Process, link: JobLink, setting: Setting) -> Result<String> {
+    let mut printer = Printer { link: &link, recent: Vec::new() };
+    let Ending { exit, stopped } = follow(process, &mut printer, link.cancel.cancelled()).await?;
+    if stopped.is_none() && exit.code != Some(0) {
+        for note in setting.explain(&String::from_utf8_lossy(&printer.recent), true) {
+            (link.print)(&format!("[{note}]\n"));
+        }
+    }
+    let orphans = if exit.survivors { "; what it left running was stopped" } else { "" };
+    Ok(format!("{exit}{orphans}"))
+}
+
+struct Printer<'a> {
+    link: &'a JobLink,
+    /// Enough of the end to tell why the job failed.
+    recent: Vec<u8>,
+}
+
+impl Sink for Printer<'_> {
     fn take(&mut self, bytes: &[u8]) {
-        (self.print)(&String::from_utf8_lossy(bytes));
+        (self.link.print)(&String::from_utf8_lossy(bytes));
+        self.recent.extend_from_slice(bytes);
+        self.recent.drain(..self.recent.len().saturating_sub(RECENT_BYTES));
     }
 }

@@ -2,8 +2,12 @@
 
 use dsh_core::process::{Confinement, JobInfo};
 
-const WRITE_SIGNS: &[&str] = &["read-only file system", "erofs", "device or resource busy"];
-const ACCESS_SIGNS: &[&str] = &["permission denied", "operation not permitted", "eacces", "eperm"];
+/// A longer output of a command that succeeded is likely a file which only mentions errors.
+const MAX_SUCCESS_BYTES: usize = 2000;
+
+// A sign in lower case matches in any case. `ENOTFOUND` must not match `FileNotFoundError`.
+const WRITE_SIGNS: &[&str] = &["read-only file system", "EROFS", "device or resource busy"];
+const ACCESS_SIGNS: &[&str] = &["permission denied", "operation not permitted", "EACCES", "EPERM"];
 const SOCKET_SIGNS: &[&str] = &[".sock", "docker daemon", "authentication agent", "connect to bus"];
 const NETWORK_SIGNS: &[&str] = &[
     "could not resolve",
@@ -15,28 +19,31 @@ const NETWORK_SIGNS: &[&str] = &[
     "failed to connect",
     "couldn't connect",
     "dns error",
-    "eai_again",
-    "enotfound",
-    "econnrefused",
-    "enetunreach",
+    "EAI_AGAIN",
+    "ENOTFOUND",
+    "ECONNREFUSED",
+    "ENETUNREACH",
     "socket: operation not permitted",
     "[errno 1] operation not permitted",
 ];
 
 /// Where a command ran.
-pub(super) struct Setting<'a> {
-    pub(super) confinement: Option<&'a Confinement>,
+pub(super) struct Setting {
+    pub(super) confinement: Option<Confinement>,
     pub(super) network: u64,
     /// Whether confined commands can reach one another.
     pub(super) loopback: bool,
     pub(super) jobs: Vec<JobInfo>,
 }
 
-impl Setting<'_> {
+impl Setting {
     /// Sentences for the model; none if nothing suggests a denial.
     pub(super) fn explain(&self, output: &str, failed: bool) -> Vec<String> {
-        let output = output.to_ascii_lowercase();
-        let shows = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
+        let output = if failed || output.len() <= MAX_SUCCESS_BYTES { output } else { "" };
+        let lowered = output.to_ascii_lowercase();
+        let shows = |signs: &[&str]| {
+            signs.iter().any(|sign| output.contains(sign) || lowered.contains(sign))
+        };
         let mut notes = Vec::new();
         let is_apart = |job: &&JobInfo| job.network.is_some_and(|network| network != self.network);
         if failed || shows(NETWORK_SIGNS) {
@@ -45,7 +52,7 @@ impl Setting<'_> {
                 format!("Job {} runs in another sandbox, so its ports cannot be reached from here. If you need them, restart it, and use the same `sandbox_permissions` for both.", job.id)
             }));
         }
-        let Some(confinement) = self.confinement else { return notes };
+        let Some(confinement) = &self.confinement else { return notes };
         let ask = |what: &str, grant: &str| {
             format!(
                 "{what} If the task needs that, run it again with `sandbox_permissions: \"{grant}\"` and a `justification`; the user will be asked."

@@ -177,7 +177,7 @@ impl Guard {
                     self.refuse_change(&name_of(&path)?, usage)
                 }
                 Use::Open(_) | Use::Write | Use::Chmod => {
-                    self.refuse_change(&target_of(&path)?, usage)
+                    self.refuse_change(&target_of(pid, &path)?, usage)
                 }
             }
         })
@@ -237,7 +237,9 @@ fn name_of(path: &Path) -> Option<PathBuf> {
 }
 
 /// Where a write would land, also through a dangling link.
-fn target_of(path: &Path) -> Option<PathBuf> {
-    let follow = |link: &PathBuf| name_of(&link.with_file_name(link.read_link().ok()?));
+fn target_of(pid: u32, path: &Path) -> Option<PathBuf> {
+    let follow = |link: &PathBuf| {
+        name_of(&as_seen_by(pid, libc::AT_FDCWD, &link.with_file_name(link.read_link().ok()?)))
+    };
     std::iter::successors(name_of(path), follow).take(MAX_LINKS).last()
 }

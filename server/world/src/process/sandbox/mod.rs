@@ -121,6 +121,9 @@ impl Sandbox for LocalSandbox {
         let backend = backend.ok_or_else(|| {
             fail!("SANDBOX_UNAVAILABLE", "no sandbox works here. {}", report.gaps.join(" "))
         })?;
+        let is_a_name =
+            Path::new(&confinement.scope).file_name() == Some(confinement.scope.as_ref());
+        anyhow::ensure!(is_a_name, "`{}` cannot name a temporary folder", confinement.scope);
         let scope = self.scopes.lock().entry(confinement.scope.clone()).or_default().clone();
         scope.spawn(backend, self.scanners.clone(), spec, confinement).await
     }
