@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::recording::Recording;
+use self::recording::{EMBEDDED, Recording};
 
 const PROVIDER: &str = "replay";
 
@@ -107,7 +107,7 @@ impl Replay {
             agent.session.history().is_empty(),
             "a replay needs a new session; start one first"
         );
-        let name = match name.ends_with(".jsonl") {
+        let name = match name.ends_with(".jsonl") && !name.starts_with(EMBEDDED) {
             true => agent.session.cwd().join(name).display().to_string(),
             false => name,
         };

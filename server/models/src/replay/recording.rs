@@ -12,7 +12,7 @@ use dsh_protocol::events::{
 };
 use dsh_protocol::message::{Block, Message, Source};
 
-const EMBEDDED: &str = "embedded:";
+pub(super) const EMBEDDED: &str = "embedded:";
 
 #[derive(Default)]
 pub(super) struct Recording {
