@@ -6,6 +6,8 @@
     - name: tool-search
     - name: read-before-edit
     - name: edit-feedback
+    - name: editor-context
+    - name: mentions
 - id: world
   insert:
     - name: disk

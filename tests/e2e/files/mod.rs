@@ -1,6 +1,10 @@
 mod buffers;
+mod context;
 mod disk;
+mod helix;
+mod provider;
 mod search;
+mod stock;
 
 use crate::support::*;
 

@@ -4,6 +4,7 @@
 
 mod client;
 mod editor;
+mod in_process;
 mod scene;
 
 pub use anyhow::{Context as _, Result};

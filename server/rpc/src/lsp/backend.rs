@@ -1,4 +1,4 @@
-//! The handshake, workspace folders and document sync.
+//! The handshake, workspace folders, document sync and code actions.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,21 +10,25 @@ use dsh_protocol::methods::{EditorStateChanged, Method};
 use dsh_protocol::session::Capabilities;
 use lsp_types::*;
 use serde::Deserialize;
-use serde_json::json;
-use tower_lsp::jsonrpc::{Error, Result};
+use serde_json::{Value, json};
+use tower_lsp::jsonrpc::{Error, ErrorCode, Result};
 use tower_lsp::{LanguageServer, LspService};
 
+use super::actions::COMMANDS;
 use super::editor::{Connection, range_from};
+use super::stock::Stock;
 use crate::client::Client;
 
 pub(super) struct Backend {
     client: Arc<Client>,
     editor: Arc<Connection>,
+    stock: Arc<Stock>,
 }
 
 impl Backend {
     pub(super) fn service(client: Arc<Client>) -> LspService<Self> {
-        let backend = Self { editor: Connection::new(client.clone()), client };
+        let editor = Connection::new(client.clone());
+        let backend = Self { stock: Stock::new(editor.clone()), editor, client };
         let service = LspService::build(|_| backend);
         service.custom_method(EditorStateChanged::NAME, Self::editor_state).finish().0
     }
@@ -71,7 +75,8 @@ impl LanguageServer for Backend {
             uris.extend(params.root_uri);
         }
         self.client.set_roots(uris.iter().filter_map(root_of).collect());
-        let offers_languages = capabilities.languages;
+        // Our own clients have better ways to the agent, and must not gain a light bulb on every line.
+        let (is_stock, offers_languages) = (capabilities.version == 0, capabilities.languages);
         self.client.capabilities.set(capabilities).ok();
         self.editor.lsp.set(params.capabilities).ok();
         if offers_languages {
@@ -95,6 +100,11 @@ impl LanguageServer for Backend {
             workspace: Some(WorkspaceServerCapabilities {
                 workspace_folders: Some(folders),
                 file_operations: None,
+            }),
+            code_action_provider: is_stock.then_some(true.into()),
+            execute_command_provider: is_stock.then(|| ExecuteCommandOptions {
+                commands: COMMANDS.map(str::to_owned).into(),
+                ..Default::default()
             }),
             experimental: Some(json!({"dsh": {"version": VERSION}})),
             ..Default::default()
@@ -141,8 +151,30 @@ impl LanguageServer for Backend {
         self.sync(&params.text_document.uri, DocumentEvent::Closed);
     }
 
+    async fn code_action(&self, params: CodeActionParams) -> Result<Option<CodeActionResponse>> {
+        // An editor that asks for one kind, such as fixes on save, may run them unasked.
+        if params.context.only.is_some() {
+            return Ok(None);
+        }
+        let commands = self.stock.actions(&params).await.map_err(failed)?;
+        Ok(Some(commands.into_iter().map(CodeActionOrCommand::Command).collect()))
+    }
+
+    async fn execute_command(&self, params: ExecuteCommandParams) -> Result<Option<Value>> {
+        self.stock.execute(params).await.map(|()| None).map_err(failed)
+    }
+
     // Without this, tower-lsp logs a warning.
     async fn did_change_configuration(&self, _: DidChangeConfigurationParams) {}
+}
+
+fn failed(error: anyhow::Error) -> Error {
+    const REQUEST_FAILED: i64 = -32803;
+    Error {
+        code: ErrorCode::ServerError(REQUEST_FAILED),
+        message: format!("{error:#}").into(),
+        data: None,
+    }
 }
 
 fn root_of(uri: &Url) -> Option<PathBuf> {

@@ -1,8 +1,11 @@
 //! The LSP methods. tower-lsp serves them as a service; its own server and client are not used,
 //! because they reorder edits and can deadlock.
 
+mod actions;
 mod backend;
 mod editor;
+mod stock;
+mod window;
 
 use std::sync::Arc;
 
