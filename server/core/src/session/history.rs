@@ -12,7 +12,10 @@ use dsh_protocol::model::Usage;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
+use super::in_parts;
 use crate::compaction::message_tokens;
+
+const MESSAGES_PER_THREAD: usize = 500;
 
 /// A message read back from its log entry. It cannot be changed, and nothing else can be sent.
 pub struct LoggedMessage {
@@ -134,9 +137,14 @@ impl History {
                 _ => {}
             }
         }
+        let read =
+            |event: &&SessionEvent| LoggedMessage::read(event).with_context(|| invalid(event));
+        let parts = in_parts(surface.len(), MESSAGES_PER_THREAD, |part| {
+            surface[part].iter().map(read).collect::<Vec<_>>()
+        });
         let mut history = Self::default();
-        for event in surface {
-            history.push(LoggedMessage::read(event).with_context(|| invalid(event))?);
+        for (message, event) in parts.into_iter().flatten().zip(surface) {
+            history.push(message?);
             history.anchor.take_if(|_| event.seq <= rewritten_at);
         }
         Ok(history)

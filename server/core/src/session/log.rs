@@ -4,9 +4,11 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
-use dsh_protocol::events::{EventData, SessionEvent, SessionHeader, SurfaceOp};
+use anyhow::{Result, ensure};
+use dsh_protocol::events::{BUILT_IN_TYPES, EventData, SessionEvent, SessionHeader, SurfaceOp};
 use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::history::{History, LoggedMessage};
@@ -56,7 +58,8 @@ impl Session {
     pub fn new(header: SessionHeader, events: Vec<Arc<SessionEvent>>) -> Result<Self> {
         let mut newest = HashMap::new();
         for (index, event) in events.iter().enumerate().rev() {
-            if !newest.contains_key(&event.kind) {
+            let repeats = events.get(index + 1).is_some_and(|next| next.kind == event.kind);
+            if !repeats && !newest.contains_key(&event.kind) {
                 newest.insert(event.kind.clone(), index);
             }
         }
@@ -97,7 +100,7 @@ impl Session {
 
     /// Logs an event that the model does not see.
     pub fn append<E: EventData>(&self, data: &E) -> Arc<SessionEvent> {
-        self.commit(data, None).expect("event data is plain JSON")
+        self.commit(E::TYPE.into(), E::IGNORABLE, data, None).expect("event data is plain JSON")
     }
 
     /// Logs an event that changes what the model sees. Unless `op` is a restore, the data is a
@@ -107,18 +110,25 @@ impl Session {
         data: &E,
         op: SurfaceOp,
     ) -> Result<Arc<SessionEvent>> {
-        self.commit(data, Some(op))
+        self.commit(E::TYPE.into(), E::IGNORABLE, data, Some(op))
     }
 
-    fn commit<E: EventData>(
+    /// Logs an ignorable event whose type is known only at run time. The model does not see it.
+    pub fn append_foreign(&self, kind: String, data: &Value) -> Result<Arc<SessionEvent>> {
+        ensure!(!BUILT_IN_TYPES.contains(&&*kind), "`{kind}` events are written by dsh alone");
+        self.commit(kind.into(), true, data, None)
+    }
+
+    fn commit(
         &self,
-        data: &E,
+        kind: Cow<'static, str>,
+        ignorable: bool,
+        data: &impl Serialize,
         surface_op: Option<SurfaceOp>,
     ) -> Result<Arc<SessionEvent>> {
         let data = serde_json::value::to_raw_value(data)?;
         let log = &mut *self.log.lock();
         let index = log.events.len();
-        let (kind, ignorable) = (E::TYPE.into(), E::IGNORABLE);
         let event =
             SessionEvent { seq: index as u64, time: now_ms(), kind, data, ignorable, surface_op };
         log.history.apply(&event, &log.events)?;
@@ -127,7 +137,7 @@ impl Session {
         }
         let event = Arc::new(event);
         log.events.push(event.clone());
-        log.newest.insert(E::TYPE.into(), index);
+        log.newest.insert(event.kind.clone(), index);
         // What cannot be written now stays pending, and `flush` reports why. Trying the whole
         // backlog again for each streamed piece would take quadratic time.
         if log.written == index || !is_streaming(&event) {

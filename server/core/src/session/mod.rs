@@ -3,6 +3,7 @@
 mod export;
 mod history;
 mod log;
+mod parallel;
 mod persistence;
 mod repair;
 mod request;
@@ -13,6 +14,7 @@ mod verify;
 pub use export::{export, to_jsonl};
 pub use history::{LoggedMessage, timeline, timeline_backwards};
 pub use log::{ContextSize, Projection, Session};
+pub use parallel::in_parts;
 pub use persistence::{Persistence, SessionFile, StoredSession};
 pub use request::{Purpose, Request, rebuild_requests};
 pub use sessions::{SessionDeleted, Sessions};

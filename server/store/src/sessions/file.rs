@@ -14,7 +14,7 @@ use super::parse::End;
 use super::store::{Place, create_private_folder};
 
 /// A file that no other process can lock, though any can read it.
-pub(super) struct Locked(pub(super) File);
+pub(super) struct Locked(File);
 
 impl Drop for Locked {
     fn drop(&mut self) {

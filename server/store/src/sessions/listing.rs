@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, DirEntry, File};
-use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::io::{self, ErrorKind};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
@@ -14,7 +14,7 @@ use dsh_protocol::events::{EventData, SessionTitle, UserMessage};
 use dsh_protocol::session::{ListParams, SessionList, SessionSummary};
 
 use super::index::{Entry, Index, Stamp};
-use super::parse::parse_header;
+use super::parse::read_header;
 use super::search::{Query, Said, Scanner};
 use super::store::{EXTENSION, Place, is_valid_id};
 
@@ -113,7 +113,8 @@ impl Lister<'_> {
         let entry = match self.index.sessions.get_mut(&log.id) {
             Some(entry) if entry.stamp == log.stamp => entry,
             _ => {
-                let entry = Entry { stamp: log.stamp, cwd: read_cwd(&place()?)?, title: None };
+                let entry =
+                    Entry { stamp: log.stamp, cwd: read_header(&place()?)?.0.cwd, title: None };
                 self.has_learned = true;
                 self.index.sessions.entry(log.id.clone()).insert_entry(entry).into_mut()
             }
@@ -131,7 +132,7 @@ impl Lister<'_> {
         if entry.title.is_none() {
             let scanner = match &mut self.titles {
                 Some(scanner) => scanner,
-                none => none.insert(Scanner::new(&[SessionTitle::TYPE, UserMessage::TYPE])?),
+                none => none.insert(Scanner::new(&[SessionTitle::TYPE, UserMessage::TYPE], "")?),
             };
             entry.title = Some(read_title(scanner, &place()?)?);
             self.has_learned = true;
@@ -155,12 +156,6 @@ impl Lister<'_> {
             self.index.save(self.root);
         }
     }
-}
-
-fn read_cwd(place: &Place) -> Result<String> {
-    let mut line = Vec::new();
-    BufReader::with_capacity(512, File::open(&place.log)?).read_until(b'\n', &mut line)?;
-    Ok(parse_header(place, &line)?.cwd)
 }
 
 /// The newest title, else the start of the first prompt, else nothing.

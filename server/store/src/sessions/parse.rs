@@ -1,14 +1,20 @@
-//! Reads the bytes of a log, up to a torn tail or to damage.
+//! Reads a log, up to a torn tail or to damage.
 
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-use dsh_core::session::StoredSession;
+use dsh_core::session::{StoredSession, in_parts};
 use dsh_core::{Failure, fail};
 use dsh_protocol::events::{LOG_VERSION, SessionEvent, SessionHeader};
 use serde::Deserialize;
 
 use super::store::Place;
+
+const BYTES_PER_THREAD: usize = 512 << 10;
+const BUFFER_BYTES: usize = 64 << 10;
 
 pub(super) struct Parsed {
     pub(super) stored: StoredSession,
@@ -22,42 +28,84 @@ pub(super) struct End {
     pub(super) has_line_break: bool,
 }
 
-pub(super) fn parse(place: &Place, bytes: &[u8]) -> Result<Parsed> {
-    let mut lines = lines(bytes);
-    let first = lines.next().unwrap_or_default();
-    let header = parse_header(place, first)?;
-    let (mut events, mut damage, mut offset) = (Vec::new(), None, first.len());
-    for (line, number) in lines.zip(2..) {
-        if !line.trim_ascii().is_empty() {
-            let problem = match serde_json::from_slice::<SessionEvent>(line) {
-                Ok(event) if event.seq == events.len() as u64 => {
-                    events.push(Arc::new(event));
-                    None
-                }
-                Ok(event) => Some(format!("it holds event {}", event.seq)),
-                Err(_) if !line.ends_with(b"\n") => break,
-                Err(error) => Some(format!("it is not valid at column {}", error.column())),
-            };
-            if let Some(problem) = problem {
-                damage = Some(damaged(place, number, events.len(), &problem));
-                break;
+struct Line {
+    length: u64,
+    has_line_break: bool,
+    entry: Entry,
+}
+
+enum Entry {
+    Event(Arc<SessionEvent>),
+    Blank,
+    Invalid { column: usize },
+}
+
+pub(super) fn read(place: &Place) -> Result<Parsed> {
+    let (header, mut end, length) = read_header(place)?;
+    let body = end.offset as usize;
+    let parts = in_parts((length as usize).saturating_sub(body), BYTES_PER_THREAD, |part| {
+        read_lines(place, (body + part.start) as u64..(body + part.end) as u64)
+    });
+    let parts = parts.into_iter().collect::<io::Result<Vec<_>>>();
+    let parts = parts.map_err(|error| place.cannot_open("read", error))?;
+    let (mut events, mut damage) = (Vec::new(), None);
+    for (Line { length, has_line_break, entry }, number) in parts.into_iter().flatten().zip(2..) {
+        let problem = match entry {
+            Entry::Blank => None,
+            Entry::Event(event) if event.seq == events.len() as u64 => {
+                events.push(event);
+                None
             }
+            Entry::Event(event) => Some(format!("it holds event {}", event.seq)),
+            Entry::Invalid { .. } if !has_line_break => break,
+            Entry::Invalid { column } => Some(format!("it is not valid at column {column}")),
+        };
+        if let Some(problem) = problem {
+            damage = Some(damaged(place, number, events.len(), &problem));
+            break;
         }
-        offset += line.len();
+        end = End { offset: end.offset + length, has_line_break };
     }
-    let end = End { offset: offset as u64, has_line_break: bytes[..offset].ends_with(b"\n") };
     Ok(Parsed { stored: StoredSession { header, events, damage }, end })
 }
 
-/// Each with its line break.
-fn lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let length = memchr::memchr(b'\n', rest).map_or(rest.len(), |index| index + 1);
-        rest.split_off(..length).filter(|line| !line.is_empty())
-    })
+/// The header, where it ends, and the length of the file.
+pub(super) fn read_header(place: &Place) -> Result<(SessionHeader, End, u64)> {
+    let mut line = Vec::new();
+    let length = File::open(&place.log).and_then(|file| {
+        BufReader::with_capacity(512, &file).read_until(b'\n', &mut line)?;
+        Ok(file.metadata()?.len())
+    });
+    let length = length.map_err(|error| place.cannot_open("read", error))?;
+    let end = End { offset: line.len() as u64, has_line_break: line.ends_with(b"\n") };
+    Ok((parse_header(place, &line)?, end, length))
 }
 
-pub(super) fn parse_header(place: &Place, line: &[u8]) -> Result<SessionHeader> {
+/// The lines that begin within `bytes`, which start somewhere after the header.
+fn read_lines(place: &Place, bytes: Range<u64>) -> io::Result<Vec<Line>> {
+    let mut reader = BufReader::with_capacity(BUFFER_BYTES, File::open(&place.log)?);
+    let mut offset = reader.seek(SeekFrom::Start(bytes.start - 1))?;
+    offset += reader.skip_until(b'\n')? as u64;
+    let (mut lines, mut line) = (Vec::new(), Vec::new());
+    while offset < bytes.end && reader.read_until(b'\n', &mut line)? > 0 {
+        let (length, has_line_break) = (line.len() as u64, line.ends_with(b"\n"));
+        lines.push(Line { length, has_line_break, entry: parse_entry(&line) });
+        offset += length;
+        line.clear();
+    }
+    Ok(lines)
+}
+
+fn parse_entry(line: &[u8]) -> Entry {
+    match str::from_utf8(line).map(|line| serde_json::from_str(line.trim_end())) {
+        Ok(Ok(event)) => Entry::Event(Arc::new(event)),
+        _ if line.trim_ascii().is_empty() => Entry::Blank,
+        Ok(Err(error)) => Entry::Invalid { column: error.column() },
+        Err(error) => Entry::Invalid { column: error.valid_up_to() + 1 },
+    }
+}
+
+fn parse_header(place: &Place, line: &[u8]) -> Result<SessionHeader> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,

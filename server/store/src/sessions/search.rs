@@ -9,8 +9,8 @@ use dsh_core::session::one_line;
 use dsh_protocol::events::{AssistantMessage, EventData, SessionEvent, SessionTitle, UserMessage};
 use dsh_protocol::message::Source;
 use grep_regex::RegexMatcher;
-use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
-use regex::{Regex, RegexBuilder};
+use grep_searcher::{Searcher, sinks};
+use regex::{Regex, RegexBuilder, bytes};
 
 const MAX_QUERY_BYTES: usize = 1000;
 const SNIPPET_LEAD_BYTES: usize = 30;
@@ -39,30 +39,27 @@ impl Said {
 pub(super) struct Scanner {
     searcher: Searcher,
     types: RegexMatcher,
+    hint: bytes::Regex,
 }
 
 impl Scanner {
-    pub(super) fn new(types: &[&str]) -> Result<Self> {
+    /// Only lines that match the pattern `hint`, in any case, are worth parsing.
+    pub(super) fn new(types: &[&str], hint: &str) -> Result<Self> {
         let types = RegexMatcher::new_line_matcher(&format!("\"(?:{})\"", types.join("|")))?;
-        Ok(Self { searcher: SearcherBuilder::new().line_number(false).build(), types })
+        let hint = bytes::RegexBuilder::new(hint).case_insensitive(true).build()?;
+        Ok(Self { searcher: Searcher::new(), types, hint })
     }
 
     pub(super) fn scan(
         &mut self,
         log: impl Read,
-        visit: impl FnMut(Said) -> ControlFlow<()>,
+        mut visit: impl FnMut(Said) -> ControlFlow<()>,
     ) -> io::Result<()> {
-        self.searcher.search_reader(&self.types, log, Visitor(visit))
-    }
-}
-
-struct Visitor<F>(F);
-
-impl<F: FnMut(Said) -> ControlFlow<()>> Sink for Visitor<F> {
-    type Error = io::Error;
-
-    fn matched(&mut self, _: &Searcher, line: &SinkMatch) -> io::Result<bool> {
-        Ok(Said::parse(line.bytes()).is_none_or(|said| self.0(said).is_continue()))
+        let sink = sinks::Bytes(|_, line| {
+            let said = self.hint.is_match(line).then(|| Said::parse(line)).flatten();
+            Ok(said.is_none_or(|said| visit(said).is_continue()))
+        });
+        self.searcher.search_reader(&self.types, log, sink)
     }
 }
 
@@ -87,14 +84,19 @@ impl Query {
         if patterns.is_empty() {
             return Ok(None);
         }
+        // A line can hold a term only if it has one of these pieces, or an escape that hides one.
+        let pieces = text
+            .split(|each: char| each.is_whitespace() || each.is_control() || "\"\\".contains(each));
+        let mut hints: Vec<_> =
+            pieces.filter(|piece| !piece.is_empty()).map(regex::escape).collect();
+        hints.push(r"\\[\\u]".to_owned());
         let compile = |pattern: &String| RegexBuilder::new(pattern).case_insensitive(true).build();
         Ok(Some(Self {
             terms: patterns.iter().map(compile).collect::<Result<_, _>>()?,
-            scanner: Scanner::new(&[
-                UserMessage::TYPE,
-                AssistantMessage::TYPE,
-                SessionTitle::TYPE,
-            ])?,
+            scanner: Scanner::new(
+                &[UserMessage::TYPE, AssistantMessage::TYPE, SessionTitle::TYPE],
+                &hints.join("|"),
+            )?,
         }))
     }
 

@@ -1,7 +1,7 @@
 //! Provides `ctx.persistence` as one JSONL file for each session.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Read};
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use tokio::task::spawn_blocking;
 
 use super::file::{self, LogFile};
 use super::listing;
-use super::parse::{Parsed, parse};
+use super::parse::{self, Parsed};
 
 pub(super) const EXTENSION: &str = ".jsonl";
 const MAX_ID_BYTES: usize = 128;
@@ -95,15 +95,9 @@ impl Place {
         fail!("SESSION_ALREADY_EXISTS", "there already is a session {}; choose another id", self.id)
     }
 
-    fn read(&self, mut file: &File) -> Result<Parsed> {
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(|error| self.cannot("read", error))?;
-        parse(self, &bytes)
-    }
-
     fn open(self) -> Result<(StoredSession, Arc<dyn SessionFile>)> {
         let file = file::lock(&self.log).map_err(|error| self.cannot_open("write", error))?;
-        let Parsed { stored, end } = self.read(&file.0)?;
+        let Parsed { stored, end } = parse::read(&self)?;
         match stored.damage {
             Some(damage) => Err(damage.into()),
             None => Ok((stored, Arc::new(LogFile::resume(self, file, end)))),
@@ -147,11 +141,7 @@ impl Persistence for JsonlStore {
 
     async fn read(&self, id: &str) -> Result<StoredSession> {
         let place = Place::new(&self.root, id)?;
-        let read = move || {
-            let file = File::open(&place.log).map_err(|error| place.cannot_open("read", error))?;
-            Ok(place.read(&file)?.stored)
-        };
-        spawn_blocking(read).await?
+        spawn_blocking(move || Ok(parse::read(&place)?.stored)).await?
     }
 
     async fn list(&self, params: ListParams) -> Result<SessionList> {
