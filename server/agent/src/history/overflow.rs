@@ -3,15 +3,13 @@
 use std::collections::HashMap;
 
 use dsh_core::Failure;
+use dsh_core::llm::stated_window;
 use dsh_core::session::{ContextSize, Session};
 use dsh_protocol::model::ModelConfig;
 use parking_lot::Mutex;
 
 pub(super) const OVERFLOW: &str = "CONTEXT_WINDOW_EXCEEDED";
 
-/// What stands before the limit in the errors of OpenAI, DeepSeek and vLLM, of llama.cpp, and of
-/// Anthropic.
-const LEAD_INS: &[&str] = &["maximum context length is ", "context size (", " tokens > "];
 const MIN_WINDOW: u64 = 512;
 
 /// By provider and model.
@@ -38,12 +36,4 @@ pub(super) fn learn(session: &Session, config: &ModelConfig, failure: &Failure) 
         .insert(key(config), stated.unwrap_or(ceiling).max(MIN_WINDOW));
     let guess = accepted.unwrap_or(0).max(refused / 2);
     stated.unwrap_or(guess).min(ceiling).max(MIN_WINDOW)
-}
-
-pub(super) fn stated_window(failure: &Failure) -> Option<u64> {
-    LEAD_INS.iter().find_map(|lead_in| {
-        let (_, rest) = failure.message.split_once(lead_in)?;
-        let digits = rest.split(|character: char| !character.is_ascii_digit()).next()?;
-        digits.parse::<u32>().ok().map(u64::from).filter(|window| *window >= MIN_WINDOW)
-    })
 }

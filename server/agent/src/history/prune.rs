@@ -65,8 +65,14 @@ impl Pruning {
 }
 
 fn shorten(message: &Message, limit: u64) -> Vec<Block> {
-    let text = format!("{}\n[Shortened to save context.]", within(&message.text(), limit));
-    let content = vec![Block::text(text)];
+    let text = message.text();
+    // The gap in spilled output says where all of it is kept.
+    let is_gap = |line: &&str| line.starts_with("[… ") && line.ends_with(" …]") && line.len() < 500;
+    let gap = text.lines().filter(is_gap).max_by_key(|line| line.len()).unwrap_or_default();
+    let kept = within(&text, limit.saturating_sub(text_tokens(gap)));
+    let gap = if kept.contains(gap) { "" } else { gap };
+    let content =
+        vec![Block::text(format!("{kept}\n[Shortened to save context.]\n{gap}").trim_end())];
     match message.content.first() {
         Some(Block::ToolResult { tool_call_id, is_error, .. }) => {
             let (tool_call_id, is_error) = (tool_call_id.clone(), *is_error);

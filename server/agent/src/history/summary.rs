@@ -5,14 +5,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use dsh_core::agent::Agent;
 use dsh_core::compaction::{CompactionSummary, text_tokens};
-use dsh_core::llm::Llm;
+use dsh_core::llm::{Llm, stated_window};
 use dsh_core::session::{LoggedMessage, Purpose, Request, plugin_message};
 use dsh_core::{Failure, fail};
 use dsh_protocol::message::{Block, Source};
 use dsh_protocol::model::{ModelConfig, RequestHeader};
 
 use super::budget::Budget;
-use super::overflow::{OVERFLOW, stated_window};
+use super::overflow::OVERFLOW;
 use super::prune::{cut, within};
 
 const PLUGIN: &str = "compaction";

@@ -6,13 +6,16 @@ use std::time::Duration;
 use anyhow::Result;
 use dsh_core::agent::events::{AgentCreated, PreStep, TurnEnded};
 use dsh_core::agent::{Agent, Agents};
+use dsh_core::compaction::CompactionPrune;
 use dsh_core::conversation::is_streaming;
 use dsh_core::launch::Stopping;
 use dsh_core::session::Session;
 use dsh_core::telemetry::{Record, Telemetry};
 use dsh_kernel::{Context, Next};
+use dsh_protocol::events::{SessionEvent, SessionTitle};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 
 /// How long a receiver may hold up the exit.
 const LAST_FLUSH: Duration = Duration::from_secs(3);
@@ -63,8 +66,16 @@ fn catch_up(ctx: &Context, session: &Session) {
                 time: event.time,
                 session_id: session.id().to_owned(),
                 seq: Some(event.seq),
-                body: serde_json::from_str(event.data.get()).unwrap_or_default(),
+                body: body(&event),
             });
         }
     }
+}
+
+fn body(event: &SessionEvent) -> Value {
+    // These repeat earlier text cut short, and no rule can recognize half a secret.
+    if event.is::<SessionTitle>() || event.is::<CompactionPrune>() {
+        return json!({});
+    }
+    serde_json::from_str(event.data.get()).unwrap_or_default()
 }
