@@ -30,9 +30,8 @@
           maxOutputTokens: 64000
           images: true
           efforts: [low, medium, high, xhigh, max]
-          effort: high
         models:
-          claude-sonnet-5-5: {}
+          claude-sonnet-5-5: { effort: high }
           claude-opus-5-5: { effort: medium }
           claude-haiku-5-5: { efforts: ["off", low, medium, high, xhigh, max], effort: medium }
           claude-haiku-4-5: { contextWindow: 200000, efforts: [] }
@@ -47,15 +46,13 @@
         model: gpt-6.2-sol
         defaults:
           contextWindow: 922000
-          maxOutputTokens: 128000
           images: true
           efforts: [low, medium, high, xhigh, max]
-          effort: medium
         models:
-          gpt-6.2-sol: {}
-          gpt-6.3-astra: {}
-          gpt-6.1-terra: { efforts: ["off", low, medium, high, xhigh, max] }
-          gpt-6-luna: { efforts: ["off", low, medium, high, xhigh, max] }
+          gpt-6.2-sol: { effort: medium }
+          gpt-6.3-astra: { effort: medium }
+          gpt-6.1-terra: { efforts: ["off", low, medium, high, xhigh, max], effort: medium }
+          gpt-6-luna: { efforts: ["off", low, medium, high, xhigh, max], effort: medium }
     - id: openrouter
       name: llm-route
       config:

@@ -52,7 +52,7 @@ PATCH = """
 
 def strict_schema(params: object) -> dict[str, Any]:
     """The JSON Schema of an SDK's request type, in which no unknown field is allowed."""
-    schema = TypeAdapter[Any](params).json_schema()
+    schema: dict[str, Any] = TypeAdapter[Any](params).json_schema()
     for definition in [schema, *schema["$defs"].values()]:
         if "properties" in definition:
             definition["additionalProperties"] = False

@@ -67,6 +67,28 @@ async fn calls_are_put_together_however_they_are_streamed() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_stream_recorded_from_llama_cpp_is_read() -> Result<()> {
+    let recorded =
+        Reply { raw: Some(include_str!("llama-cpp.sse").to_owned()), ..Reply::default() };
+    let scene = local([recorded, says("Done.")]).await?;
+    let client = scene.start().await?;
+
+    client.run("Go").await?;
+
+    let call = &client.events("tool/call")[0];
+    assert_eq!(call["name"], "read_file");
+    let arguments: Value =
+        serde_json::from_str(call["arguments"].as_str().context("no arguments")?)?;
+    assert_eq!(arguments, json!({"path": "README.md"}));
+    let usage = &client.events("assistant/message")[0]["usage"];
+    assert_eq!(
+        [&usage["inputTokens"], &usage["cacheReadTokens"], &usage["outputTokens"]],
+        [75, 91, 34]
+    );
+    client.shutdown().await
+}
+
+#[tokio::test]
 async fn a_server_gets_back_what_it_sent_and_nothing_of_deepseek() -> Result<()> {
     let detail = |text: &str, signature: Option<&str>| json!([{"type": "reasoning.text", "index": 0, "text": text, "signature": signature}]);
     let signed_call = json!({"id": "a", "function": {"name": "read", "arguments": READ}, "extra_content": {"sign": "s"}});

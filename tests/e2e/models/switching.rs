@@ -54,6 +54,20 @@ async fn the_history_stays_valid_through_every_switch() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_model_that_is_not_listed_is_asked_for_no_reasoning() -> Result<()> {
+    let scene = scene_with_keys(&["openai"], [says("Hello.")]).await?;
+    let client = scene.start().await?;
+
+    client.command("/model an-older-model").await?;
+    client.run("Hi").await?;
+
+    let body = scene.model.last_request().0;
+    assert_eq!(["reasoning", "include", "max_output_tokens"].map(|name| body.get(name)), [None; 3]);
+    assert_eq!(control(&client, "effort").await?, "auto");
+    client.shutdown().await
+}
+
+#[tokio::test]
 async fn models_are_picked_and_completed() -> Result<()> {
     let scene = scene_with_keys(&["anthropic"], []).await?;
     let client = scene.start().await?;

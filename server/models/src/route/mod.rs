@@ -181,7 +181,10 @@ impl HttpRoute {
             let outgoing = Outgoing::new(&request, &model, &self.config)?;
             let (body, decoder) = api.prepare(&outgoing);
             let error = match self.endpoint.post(api.path(), headers, body).await {
-                Ok(response) => return self.look_up_once(id).map(|()| chunks(response, decoder)),
+                Ok(response) => {
+                    self.look_up_once(id);
+                    return Ok(chunks(response, decoder));
+                }
                 Err(error) => error,
             };
             let is_news = |window: &u64| model.context_window.is_none_or(|known| *window < known);
@@ -197,15 +200,12 @@ impl HttpRoute {
     }
 
     /// A local server knows a model's window only once a request has loaded it.
-    fn look_up_once(&self, model: &str) -> Result<()> {
+    fn look_up_once(&self, model: &str) {
         if self.can_discover() && self.looked_up.lock().insert(model.to_owned()) {
             let route = self.clone();
-            self.ctx.spawn(async move {
-                route.read_lists().await.ok();
-                Ok(())
-            })?;
+            // The lists are optional, and the reply does not depend on them.
+            self.ctx.spawn(async move { route.read_lists().await.or(Ok(())) }).ok();
         }
-        Ok(())
     }
 
     /// The first list names the models; the others only add to it, and may be missing.
