@@ -98,12 +98,12 @@ async fn text_that_the_user_changed_is_not_written_over() -> Result<()> {
     editor.replace("a.txt", "m=1\nn=1", "m = 7\nn=12").await?;
 
     let steps = [
+        edit("a.txt", "z=1", "z=2"),
         edit("a.txt", "n=1", "n=2"),
         edit("a.txt", "m=1", "m=2"),
-        edit("a.txt", "z=1", "z=2"),
         write("a.txt", "x\n"),
     ];
-    let [extended, replaced, _, overwrite] = act(&scene, &editor, steps).await?;
+    let [_, extended, replaced, overwrite] = act(&scene, &editor, steps).await?;
 
     assert_has(extended, "2\tn=12");
     assert_has(replaced, "1\tm = 7");

@@ -46,6 +46,11 @@ pub fn without_line_end(line: &str) -> &str {
     line.trim_end_matches(['\r', '\n'])
 }
 
+/// Whether `text` is what an editor holds for an empty file.
+pub fn is_blank(text: &str) -> bool {
+    matches!(text, "" | "\n" | "\r\n")
+}
+
 /// How many lines end in `text`.
 pub fn count_line_ends(text: &str) -> usize {
     ropey::str_utils::byte_to_line_idx(text, text.len())

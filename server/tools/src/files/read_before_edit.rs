@@ -9,8 +9,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use dsh_core::fail;
 use dsh_core::files::{
-    Actor, Change, FileChanged, FileObserved, FsIntent, Splice, lines_around, lines_of, shown_path,
-    unified_diff,
+    Actor, Change, FileChanged, FileObserved, FsIntent, Splice, apply_splices, is_blank,
+    lines_around, lines_of, minimal_splices, shown_path, unified_diff,
 };
 use dsh_kernel::{Context, Next, NoConfig, Plugin};
 use parking_lot::Mutex;
@@ -107,20 +107,36 @@ fn follow(event: &FileChanged) {
     let Actor::Tool(_) = event.actor else { return };
     let memory = Memory::of(&event.actor);
     let mut memory = memory.lock();
-    let knew_all = memory
-        .files
-        .get(&event.path)
-        .is_some_and(|seen| seen.text == event.before && seen.first_unseen_line().is_none());
-    let was_blank = event.before.as_deref().is_none_or(|text| text.trim().is_empty());
-    let lines = (knew_all || was_blank).then_some(ALL_LINES).into_iter().collect();
-    memory.remember(event.path.clone(), event.after.clone(), lines);
+    let seen = memory.files.get(&event.path);
+    let (before, after) = (event.before.as_deref().unwrap_or_default(), event.after.clone());
+    let knew_all = is_blank(before) || seen.is_some_and(|seen| seen.first_unseen_line().is_none());
+    let text = match (seen.and_then(|seen| seen.text.as_deref()), after) {
+        (Some(known), Some(after)) if known != before && !is_blank(before) => {
+            Some(as_known(known, before, &after).into())
+        }
+        (_, after) => after,
+    };
+    memory.remember(event.path.clone(), text, knew_all.then_some(ALL_LINES).into_iter().collect());
+}
+
+/// `after` without the changes that others had made between `known` and `before`.
+fn as_known(known: &str, before: &str, after: &str) -> String {
+    let own = minimal_splices(before, after);
+    let mut splices = minimal_splices(before, known);
+    splices.retain(|Splice { range, .. }| {
+        let next = own.partition_point(|own| own.range.end <= range.start);
+        own.get(next).is_none_or(|own| range.end <= own.range.start)
+    });
+    splices.extend(own);
+    splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
+    apply_splices(before, &splices)
 }
 
 fn check(intent: &FsIntent) -> Result<()> {
     let (Actor::Tool(call), Some(current)) = (&intent.actor, &intent.current) else {
         return Ok(());
     };
-    if current.trim().is_empty() {
+    if is_blank(current) {
         return Ok(());
     }
     let (memory, name) = (Memory::of(&intent.actor), shown_path(&call.agent, &intent.path));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use dsh_core::fail;
-use dsh_core::files::{Editor, Splice, position_at};
+use dsh_core::files::{Editor, Splice, minimal_splices, position_at};
 use dsh_protocol::editor::{BufferEdit, BufferEditParams, BufferRef, Range, SavePolicy};
 use dsh_protocol::methods::{EditBuffer, Method, ReloadBuffer, SaveBuffer};
 use ropey::Rope;
@@ -109,6 +109,13 @@ impl Open {
         let patience = if result.version == buffer.version { GRACE } else { SYNC_PATIENCE };
         self.buffers.until(&buffer.uri, patience, |now| now.is_some_and(arrived)).await;
         Ok(Answer::Done { saved: false })
+    }
+
+    /// Brings a stock client's buffer up to the disk by an edit. Returns whether its text moved.
+    pub(super) async fn imitate_reload(&self, text: &str, on_disk: &str) -> bool {
+        // The editor may convert the line ends, so that the edit is not confirmed to the letter.
+        self.edit(&minimal_splices(text, on_disk), SavePolicy::Never).await.ok();
+        self.moves_within(Duration::ZERO).await
     }
 
     /// Stock clients report success for edits that they skipped, so only the text is believed.

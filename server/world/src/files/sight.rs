@@ -7,11 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use dsh_core::agent::Agent;
 use dsh_core::fail;
-use dsh_core::files::{
-    Disk, FileKind, FileText, MAX_EDIT_BYTES, Stat, minimal_splices, shown_path,
-};
+use dsh_core::files::{Disk, FileKind, FileText, MAX_EDIT_BYTES, Stat, is_blank, shown_path};
 use dsh_core::text::code_span;
-use dsh_protocol::editor::SavePolicy;
 use dsh_protocol::events::Notice;
 use dsh_protocol::view::Level;
 use encoding_rs::Encoding;
@@ -180,22 +177,20 @@ impl Place<'_> {
             }
             None if was_typed_in => unsaved,
             // A buffer on a new file may arrive with text in it.
-            None if was.stat.is_none() && !text.trim().is_empty() => unsaved,
+            None if was.stat.is_none() && !is_blank(&text) => unsaved,
             None => Standing::Saved,
             Some(_) if document.dirty || was_typed_in && unsaved == Standing::Unsaved => unsaved,
             Some(on_disk) if open.is_stock() => {
-                let was_saved =
-                    document.was_in_step() || was.stat.is_none() && text.trim().is_empty();
-                if was_saved && !was_typed_in && !sight.disk.as_ref().is_some_and(|disk| disk.lossy)
+                let was_saved = document.was_in_step() || was.stat.is_none() && is_blank(&text);
+                let is_lossy = sight.disk.as_ref().is_some_and(|disk| disk.lossy);
+                if was_saved
+                    && !was_typed_in
+                    && !is_lossy
+                    && open.imitate_reload(&text, on_disk).await
                 {
-                    let splices = minimal_splices(&text, on_disk);
-                    match open.edit(&splices, SavePolicy::Never).await? {
-                        Answer::Refused(_) => Standing::Conflict,
-                        _ => return Ok(false),
-                    }
-                } else {
-                    unsaved
+                    return Ok(false);
                 }
+                unsaved
             }
             Some(_) if was.reloaded && now.disk == was.disk => Standing::Saved,
             Some(_) => return self.reload(open, now).await,
