@@ -1,0 +1,5 @@
+- insert:
+    - name: disk
+    - name: sandbox-local
+    - name: subprocess-local
+    - name: world-server
