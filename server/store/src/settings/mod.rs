@@ -1,4 +1,4 @@
-//! `ctx.credentials`, and the filter that keeps keys out of tool results.
+//! `ctx.credentials`, and the filter that keeps keys from the model and the log.
 
 mod credentials;
 mod key_file;
