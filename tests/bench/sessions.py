@@ -18,7 +18,7 @@ from typing import Any
 Json = dict[str, Any]
 RUNS = 7
 PROSE = "The parser now reports the line of each error, and the tests cover it. "
-CODE = "    let value = parse(input).context(\"cannot parse\")?;\n"
+CODE = '    let value = parse(input).context("cannot parse")?;\n'
 
 
 def event(kind: str, data: Json) -> Json:
