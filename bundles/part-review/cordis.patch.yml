@@ -1,1 +1,4 @@
 # Rows of the base bundle.
+- insert:
+    - name: review
+    - name: snapshots

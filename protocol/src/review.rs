@@ -24,13 +24,17 @@ wire_structs! {
     }
 
     pub struct Hunk {
-        /// Stays the same while the user types.
+        /// Stays the same while the user types, and changes when the agent edits the hunk again.
         pub id: String,
         /// The whole lines that hold `newText` now; empty where lines were only removed.
         pub range: Range,
         /// What rejecting the hunk would put there.
         pub old_text: String,
         pub new_text: String,
+        /// Describes a change that shows in no line, such as one to a binary file or a mode. The
+        /// range and both texts are then empty.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub note: Option<String>,
     }
 
     /// With neither `hunkIds` nor `uri`, resolves every hunk.

@@ -1,5 +1,96 @@
 //! Review, rewind and snapshots.
 
+mod blobs;
+mod events;
+mod file;
+mod ledger;
+mod lines;
+mod platform;
+mod rewind;
+mod service;
+mod snapshots;
+mod weave;
+mod wording;
+mod workspace;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use dsh_core::agent::events::AgentCreated;
+use dsh_core::agent::{Agent, Agents};
+use dsh_core::commands::{Command, Commands};
+use dsh_core::files::{Actor, DocumentChanged, FileChanged, editor_uri};
+use dsh_core::review::{Review, ReviewChanged};
+use dsh_kernel::{Context, NoConfig, Plugin, Service};
+
+use blobs::Blobs;
+use file::{Action, Delta, Image};
+use ledger::{Ledger, Step, owner_of};
+
 pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
-    dsh_kernel::plugins![]
+    dsh_kernel::plugins![ReviewPlugin, snapshots::SnapshotsPlugin]
+}
+
+struct ReviewPlugin;
+
+impl Plugin for ReviewPlugin {
+    const NAME: &'static str = "review";
+    const NEEDS: &'static [&'static str] = &[Agents::KEY, Commands::KEY];
+    const PROVIDES: &'static [&'static str] = &[<dyn Review>::KEY];
+    type Config = NoConfig;
+
+    async fn apply(ctx: &Context, _: NoConfig) -> Result<()> {
+        ctx.provide::<dyn Review>(Arc::new(service::LoggedReview))?;
+        ctx.on_parallel(|changed: Arc<FileChanged>| async move {
+            record(&changed);
+            Ok(())
+        })?;
+        ctx.on_parallel(|created: Arc<AgentCreated>| async move { inherit(&created.agent) })?;
+        let agents = ctx.get::<Agents>()?;
+        ctx.on(move |DocumentChanged { path }: &DocumentChanged| {
+            for agent in agents.all().iter().filter(|agent| Ledger::is_watching(agent, path)) {
+                agent.ctx.emit(&ReviewChanged { uris: vec![editor_uri(agent, path)] });
+            }
+        })?;
+        let commands = [
+            Command::new("review", "Show, keep or reject the agent's changes", service::command)
+                .usage("[keep|reject] [comment]")
+                .arguments(|_| async { Ok(service::command_choices()) }),
+            Command::new(
+                "rewind",
+                "Take the files and the chat back to before a turn",
+                rewind::rewind,
+            )
+            .usage("[turn] [code|chat]")
+            .arguments(|agent| async move { Ok(rewind::choices(&agent)) }),
+            Command::new("redo", "Reverse the last rewind", rewind::redo),
+        ];
+        let registry = ctx.get::<Commands>()?;
+        commands.into_iter().try_for_each(|command| registry.register(ctx, command))
+    }
+}
+
+fn record(changed: &FileChanged) {
+    let (owner, turn) = owner_of(changed.actor.agent());
+    let (ledger, before) = (Ledger::of(&owner), Image::of_text(changed.before.clone()));
+    let action = if let Actor::User(_) = changed.actor {
+        ledger.staged.lock().remove(&changed.path)
+    } else {
+        let edits = Delta::exact(&before, &Image::of_text(changed.after.clone()));
+        (!edits.is_empty()).then_some(Action::Change { turn, edits, spellings: Vec::new() })
+    };
+    if let Some(action) = action {
+        ledger.record(&owner, vec![Step { path: changed.path.clone(), before, action }], None);
+    }
+}
+
+fn inherit(agent: &Agent) -> Result<()> {
+    let (session, header) = (&agent.session, &agent.session.header);
+    let seed = session.events(0, header.seed_length.unwrap_or(0) as usize);
+    match &header.parent_session {
+        Some(parent) if seed.iter().any(|event| event.is::<events::Recorded>()) => {
+            Blobs::of(agent).inherit(parent)
+        }
+        _ => Ok(()),
+    }
 }

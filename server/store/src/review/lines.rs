@@ -1,0 +1,92 @@
+//! Differences between texts, in whole lines. Only LF ends a line here, so joining lines never
+//! fuses two of them.
+
+use std::ops::Range;
+
+use dsh_core::files::{common_ends, diff_lines, without_line_end};
+use serde::{Deserialize, Serialize};
+use similar::DiffTag;
+
+/// Puts `text` in place of `removed` lines, from `line` on. Lines count from 0, in the old text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct LineEdit {
+    pub(super) line: usize,
+    pub(super) removed: usize,
+    pub(super) text: String,
+    /// The same lines with other line ends.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) respelled: bool,
+}
+
+pub(super) fn split(text: &str) -> impl Iterator<Item = &str> {
+    text.split_inclusive('\n')
+}
+
+pub(super) fn count(text: &str) -> usize {
+    let unended = !text.is_empty() && !text.ends_with('\n');
+    memchr::memchr_iter(b'\n', text.as_bytes()).count() + usize::from(unended)
+}
+
+pub(super) fn ending(line: &str) -> &'static str {
+    ["\r\n", "\n"].into_iter().find(|end| line.ends_with(end)).unwrap_or_default()
+}
+
+/// Edits in which every differing byte counts.
+pub(super) fn exact_edits(old: &str, new: &str) -> Vec<LineEdit> {
+    edits(old, new, |line| line)
+}
+
+/// Edits that tell typing from the line ends that an editor changes by itself.
+pub(super) fn typed_edits(old: &str, new: &str) -> Vec<LineEdit> {
+    edits(old, new, without_line_end)
+}
+
+pub(super) fn same_but_for_line_ends(old: &str, new: &str) -> bool {
+    split(old).map(without_line_end).eq(split(new).map(without_line_end))
+}
+
+fn edits(old: &str, new: &str, key: fn(&str) -> &str) -> Vec<LineEdit> {
+    let (head, tail) = common_ends(old, new);
+    if head == old.len() && head == new.len() {
+        return Vec::new();
+    }
+    let start = old[..head].rfind('\n').map_or(0, |at| at + 1);
+    let tail = tail - split(&old[old.len() - tail..]).next().map_or(0, str::len);
+    let old_lines: Vec<_> = split(&old[start..old.len() - tail]).collect();
+    let new_lines: Vec<_> = split(&new[start..new.len() - tail]).collect();
+    let [old_keys, new_keys] = [&old_lines, &new_lines]
+        .map(|lines| lines.iter().map(|line| key(line)).collect::<Vec<_>>());
+    let (skipped, mut edits) = (count(&old[..start]), Vec::<LineEdit>::new());
+    let mut push = |old: Range<usize>, new: Range<usize>, respelled| {
+        let (line, text) = (skipped + old.start, new_lines[new].concat());
+        match edits.last_mut() {
+            Some(last) if last.line + last.removed == line && last.respelled == respelled => {
+                last.removed += old.len();
+                last.text += &text;
+            }
+            _ => edits.push(LineEdit { line, removed: old.len(), text, respelled }),
+        }
+    };
+    // An insertion's place in the old text is counted here, from what came before it.
+    let mut at = 0;
+    for operation in diff_lines(&old_keys, &new_keys) {
+        let (old, new) = (at..at + operation.old_range().len(), operation.new_range());
+        at = old.end;
+        if operation.tag() != DiffTag::Equal {
+            push(old, new, false);
+            continue;
+        }
+        for (old, new) in old.zip(new).filter(|(old, new)| old_lines[*old] != new_lines[*new]) {
+            push(old..old + 1, new..new + 1, true);
+        }
+    }
+    edits
+}
+
+/// The indices of the lines that two lists share, in order, line ends apart.
+pub(super) fn matches(old: &[&str], new: &[&str]) -> Vec<(usize, usize)> {
+    let [old, new] =
+        [old, new].map(|lines| lines.iter().map(|line| without_line_end(line)).collect::<Vec<_>>());
+    let equal = diff_lines(&old, &new).into_iter().filter(|each| each.tag() == DiffTag::Equal);
+    equal.flat_map(|each| each.old_range().zip(each.new_range())).collect()
+}
