@@ -2,6 +2,7 @@
 
 mod commands;
 mod hunks;
+mod interleaving;
 mod rewind;
 mod stored;
 

@@ -54,6 +54,9 @@ impl Image {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Delta {
+    /// The text went back to what it was before this change of the agent's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reverts: Option<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     kind: Vec<LineEdit>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -67,6 +70,7 @@ impl Delta {
     pub(super) fn exact(before: &Image, after: &Image) -> Self {
         let modes = before.mode.zip(after.mode).unwrap_or_default();
         Self {
+            reverts: None,
             kind: lines::exact_edits(&before.kind.line(), &after.kind.line()),
             mode: lines::exact_edits(&mode_line(modes.0), &mode_line(modes.1)),
             text: lines::exact_edits(&before.text, &after.text),
@@ -74,7 +78,7 @@ impl Delta {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.kind.is_empty() && self.mode.is_empty() && self.text.is_empty()
+        *self == Self::default()
     }
 }
 
@@ -144,10 +148,13 @@ impl File {
     /// What others have done since the file was last recorded.
     pub(super) fn edits_to(&self, now: &Image) -> Delta {
         let mode = now.mode.map(|mode| lines::exact_edits(&self.mode.text(), &mode_line(mode)));
+        let reverts = self.text.change_after(&now.text);
+        let typed = reverts.is_none().then(|| lines::typed_edits(&self.text.text(), &now.text));
         Delta {
+            reverts,
             kind: lines::exact_edits(&self.kind.text(), &now.kind.line()),
             mode: mode.unwrap_or_default(),
-            text: self.text.edits_to(&now.text),
+            text: typed.unwrap_or_default(),
         }
     }
 
@@ -155,6 +162,7 @@ impl File {
         self.kind.follow(&edits.kind);
         self.mode.follow(&edits.mode);
         self.text.follow(&edits.text);
+        edits.reverts.inspect(|change| self.text.revert(*change));
         if !edits.kind.is_empty() {
             self.kind.supersede();
         }

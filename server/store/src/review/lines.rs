@@ -90,3 +90,14 @@ pub(super) fn matches(old: &[&str], new: &[&str]) -> Vec<(usize, usize)> {
     let equal = diff_lines(&old, &new).into_iter().filter(|each| each.tag() == DiffTag::Equal);
     equal.flat_map(|each| each.old_range().zip(each.new_range())).collect()
 }
+
+/// Runs of ASCII letters and digits, and each other character that is not a space.
+pub(super) fn words(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        text = text.trim_start();
+        let plain = text.bytes().take_while(u8::is_ascii_alphanumeric).count();
+        let (word, rest) = text.split_at(plain.max(text.chars().next()?.len_utf8()));
+        text = rest;
+        Some(word)
+    })
+}

@@ -15,6 +15,7 @@ use dsh_core::files::{Disk, DocumentSaved, Documents, FileChanged};
 use dsh_core::launch::Home;
 use dsh_core::process::Jobs;
 use dsh_core::safety::Safety;
+use dsh_core::terminals::Terminals;
 use dsh_core::text::markdown_text;
 use dsh_core::tools::{Access, Call, Execute, Output, PostExecute};
 use dsh_kernel::{Context, Next, Plugin, Service};
@@ -191,7 +192,9 @@ async fn record(snapshots: &Snapshots, call: &Call) {
 
 fn begin_background(snapshots: &Snapshots, agent: &Arc<Agent>) {
     let jobs = agent.ctx.lookup::<dyn Jobs>().map(|jobs| jobs.list(agent)).unwrap_or_default();
-    if jobs.iter().any(|job| job.state.is_live()) {
+    let terminals = agent.ctx.lookup::<dyn Terminals>().map(|open| open.list(agent));
+    if jobs.iter().any(|job| job.state.is_live()) || terminals.is_some_and(|open| !open.is_empty())
+    {
         let window = snapshots.window(owner_of(agent).0.id(), agent.roots(), Phase::Background);
         held(agent).lock().background = Some(window);
     }

@@ -6,7 +6,7 @@ use dsh_core::files::common_ends;
 
 use super::run::{Cursor, Mark, Run};
 use super::{Weave, join};
-use crate::review::lines::{self, LineEdit};
+use crate::review::lines::{self, LineEdit, words};
 
 /// How far ahead a removed line looks for its new form.
 const PAIRING_REACH: usize = 8;
@@ -107,15 +107,4 @@ fn words_only_in<'a>(lines: &[&'a str], others: &[&str]) -> HashSet<&'a str> {
         others.iter().flat_map(|line| words(line)).for_each(|word| _ = only.remove(word));
     }
     only
-}
-
-/// Runs of ASCII letters and digits, and each other character that is not a space.
-fn words(mut text: &str) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || {
-        text = text.trim_start();
-        let plain = text.bytes().take_while(u8::is_ascii_alphanumeric).count();
-        let (word, rest) = text.split_at(plain.max(text.chars().next()?.len_utf8()));
-        text = rest;
-        Some(word)
-    })
 }

@@ -5,45 +5,35 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use dsh_core::files::without_line_end;
 
 use super::Weave;
-use super::run::{Cursor, Run, Side};
+use super::run::{Cursor, Mark, Run, Side};
 use crate::review::lines::{self, LineEdit};
 
 /// How many of the newest changes an undo in the editor is recognized across.
 const UNDO_DEPTH: usize = 16;
 
 impl Weave {
-    /// What others have made of the text.
-    pub(in crate::review) fn edits_to(&self, now: &str) -> Vec<LineEdit> {
-        let text = self.text();
-        if text == now {
-            return Vec::new();
-        }
-        self.undoing_edits(now).unwrap_or_else(|| lines::typed_edits(&text, now))
+    /// If `now` is an earlier version, the change that came next. That says exactly what an undo
+    /// in the editor or a checkout took back, where a diff would have to guess.
+    pub(in crate::review) fn change_after(&self, now: &str) -> Option<u64> {
+        let held = self.runs.iter().flat_map(Run::marks).filter(|mark| mark.holds());
+        let changes: BTreeSet<_> = held.map(|mark| mark.change).collect();
+        let is_now = |change: &u64| {
+            let mut earlier = self.runs.iter().filter(|run| run.was_shown_before(*change));
+            let rest = earlier.try_fold(now, |rest, run| {
+                let rest = rest.strip_prefix(run.text())?;
+                (rest.is_empty() || run.text().ends_with('\n')).then_some(rest)
+            });
+            rest == Some("")
+        };
+        let mut candidates = changes.iter().rev().take(UNDO_DEPTH).chain(changes.first()).copied();
+        (!is_now(&u64::MAX)).then(|| candidates.find(is_now))?
     }
 
-    /// If `now` is an earlier version, edits that line up with the agent's, as a diff's may not.
-    fn undoing_edits(&self, now: &str) -> Option<Vec<LineEdit>> {
-        let changes: BTreeSet<_> =
-            self.runs.iter().flat_map(Run::marks).map(|mark| mark.change).collect();
-        let change = changes.into_iter().rev().take(UNDO_DEPTH).chain([0]).find(|change| {
-            let mut earlier = self.runs.iter().filter(|run| run.was_shown_before(*change));
-            earlier.try_fold(now, |rest, run| rest.strip_prefix(run.text())) == Some("")
-        })?;
-        let stays = |run: &Run| run.is_shown() && run.was_shown_before(change);
-        let (mut edits, mut line) = (Vec::new(), 0);
-        for runs in self.runs.chunk_by(|a, b| stays(a) == stays(b)) {
-            let removed = runs.iter().filter(|run| run.is_shown()).map(|run| run.lines).sum();
-            if !stays(&runs[0]) {
-                let earlier = runs.iter().filter(|run| run.was_shown_before(change));
-                let text = earlier.map(Run::text).collect();
-                edits.push(LineEdit { line, removed, text, respelled: false });
-            }
-            line += removed;
-        }
-        // Two former last lines, with no line end between them, would be one line now.
-        let count = |edit: &LineEdit| lines::count(&edit.text) as isize - edit.removed as isize;
-        let total = line as isize + edits.iter().map(count).sum::<isize>();
-        (total == lines::count(now) as isize).then_some(edits)
+    /// Forgets this change and all later ones.
+    pub(in crate::review) fn revert(&mut self, change: u64) {
+        let is_gone = |mark: Mark| mark.holds() && mark.change >= change;
+        self.runs.retain(|run| !run.added.is_some_and(is_gone));
+        self.runs.iter_mut().for_each(|run| _ = run.removed.take_if(|mark| is_gone(*mark)));
     }
 
     pub(in crate::review) fn follow(&mut self, edits: &[LineEdit]) {
@@ -87,10 +77,31 @@ impl Weave {
         self.replace(region.collect(), &typed[typed_done..].concat(), touched);
     }
 
-    /// Puts `text` in place of the shown runs of `region`.
+    /// Puts `text` in place of the shown runs of `region`. A hidden run among them stays between
+    /// the same words.
     fn replace(&mut self, region: Vec<Run>, text: &str, touched: &mut Vec<Side>) {
+        let (mut parts, mut has_shown) = (vec![Vec::new()], false);
+        let last_shown = region.iter().rposition(Run::is_shown).unwrap_or(0);
+        for (index, run) in region.into_iter().enumerate() {
+            let follows_hidden = parts
+                .last()
+                .and_then(|part| part.last())
+                .is_some_and(|last: &Run| !last.is_shown());
+            let starts_part = if run.is_shown() { follows_hidden } else { !run.is_rewound() };
+            if has_shown && starts_part && index <= last_shown {
+                parts.push(Vec::new());
+                has_shown = false;
+            }
+            has_shown |= run.is_shown();
+            parts.last_mut().expect("there is a part").push(run);
+        }
+        for (share, part) in shares(&parts, text).into_iter().zip(parts) {
+            self.replace_part(part, &share, touched);
+        }
+    }
+
+    fn replace_part(&mut self, region: Vec<Run>, text: &str, touched: &mut Vec<Side>) {
         let first = region.iter().position(Run::is_shown);
-        let inside = first.unwrap_or(0)..region.iter().rposition(Run::is_shown).unwrap_or(0);
         // New lines never come between the two sides of an edit.
         let place = match first {
             None => region.iter().take_while(|run| run.is_rewound()).count(),
@@ -109,9 +120,6 @@ impl Weave {
                     self.note_overlap(&run);
                 }
                 continue;
-            }
-            if inside.contains(&index) {
-                self.note_overlap(&run);
             }
             self.runs.push(run);
         }
@@ -151,6 +159,34 @@ impl Weave {
             }
         }
     }
+}
+
+/// Deals out the lines of `text`: each part gets them up to the last that holds one of its words.
+fn shares(parts: &[Vec<Run>], text: &str) -> Vec<String> {
+    let typed: Vec<_> = lines::split(text).collect();
+    let mut ends = vec![0; parts.len()];
+    if parts.len() > 1 {
+        let shown = parts.iter().enumerate().flat_map(|(index, part)| {
+            part.iter().filter(|run| run.is_shown()).map(move |run| (index, run.text()))
+        });
+        let (old_owners, old_words) = owned_words(shown);
+        let (new_owners, new_words) = owned_words(typed.iter().copied().enumerate());
+        for (old, new) in lines::matches(&old_words, &new_words) {
+            ends[old_owners[old]] = new_owners[new] + 1;
+        }
+    }
+    ends[parts.len() - 1] = typed.len();
+    let mut done = 0;
+    let share = |end: usize| {
+        let start = done;
+        done = end.max(start);
+        typed[start..done].concat()
+    };
+    ends.into_iter().map(share).collect()
+}
+
+fn owned_words<'a>(texts: impl Iterator<Item = (usize, &'a str)>) -> (Vec<usize>, Vec<&'a str>) {
+    texts.flat_map(|(owner, text)| lines::words(text).map(move |word| (owner, word))).unzip()
 }
 
 /// Pairs of an index into `region`, whose runs are single lines, and one into `typed`.

@@ -18,7 +18,10 @@ impl Loom {
     }
 
     fn user(mut self, text: &str) -> Self {
-        self.weave.follow(&self.weave.edits_to(text));
+        match self.weave.change_after(text) {
+            Some(change) => self.weave.revert(change),
+            None => self.weave.follow(&lines::typed_edits(&self.weave.text(), text)),
+        }
         assert_eq!(self.weave.text(), text);
         self
     }
@@ -121,6 +124,12 @@ fn text_that_the_agent_moved_outlives_an_overlap() {
     assert_eq!(loom.weave.text(), "one two three!\none two three mine\nfour five six\n");
 }
 
+#[test]
+fn removed_lines_return_between_neighbours_that_the_user_changed() {
+    let loom = Loom::new("one\ntwo\nthree\n").agent("one\nthree\n").user("one!\nmine\nthree!\n");
+    assert_eq!(loom.weave.original(), "one!\ntwo\nmine\nthree!\n");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
 
@@ -138,6 +147,17 @@ proptest! {
             loom.weave.redo(turn as u64);
             prop_assert_eq!(&loom.weave.text(), text);
         }
+    }
+
+    #[test]
+    fn going_back_in_the_editor_leaves_nothing_to_rewind(
+        texts in prop::collection::vec("([abc]\n){0,8}", 2..5),
+    ) {
+        let loom = texts[1..].iter().fold(Loom::new(&texts[0]), |loom, text| loom.agent(text));
+        let mut loom = loom.user(&texts[0]);
+        prop_assert!(loom.hunks().is_empty());
+        loom.weave.undo(1, 1);
+        prop_assert_eq!(&loom.weave.text(), &texts[0]);
     }
 
     #[test]
