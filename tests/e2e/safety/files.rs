@@ -25,6 +25,7 @@ async fn writes_outside_the_workspace_or_to_what_runs_code_ask_with_the_diff() -
         "tools/hooks/pre-commit",
         "web/.vscode/tasks.json",
         ".nvim.lua",
+        ".mcp.json",
     ] {
         let (request, _) = rig.ask("write", writing(path), "rejected").await?;
         assert_has(request["diff"].to_string(), "+new line");
@@ -38,6 +39,12 @@ async fn writes_outside_the_workspace_or_to_what_runs_code_ask_with_the_diff() -
     rig.call("edit", json!({"file_path": "link/a", "old_string": "new", "new_string": "old"}))
         .await?;
     assert_eq!(rig.scene.disk("../outside/a")?, "old line\n");
+
+    rig.scene.write("../outside/keyed", "key = sk-scripted-0123456789\nlevel = 1\n");
+    rig.call("read", json!({"file_path": "link/keyed"})).await?;
+    let edit = json!({"file_path": "link/keyed", "old_string": "level", "new_string": "depth"});
+    let diff = rig.ask("edit", edit, "rejected").await?.0["diff"].to_string();
+    assert!(diff.contains("key = ") && !diff.contains("sk-scripted"), "{diff}");
 
     rig.client.command("/permission read-only").await?;
     rig.ask("write", writing("src/b.txt"), "allowed-once").await?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use dsh_core::agent::Agent;
+use dsh_core::credentials::Credentials;
 use dsh_core::interaction::{Approval, Verdict};
 use dsh_core::{fail, new_id};
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
@@ -33,9 +34,14 @@ impl Approval for Approvals {
     async fn ask(
         &self,
         agent: &Arc<Agent>,
-        request: ApprovalRequest,
+        mut request: ApprovalRequest,
         cancel: &CancellationToken,
     ) -> Verdict {
+        if let Some(credentials) = agent.ctx.lookup::<dyn Credentials>() {
+            for text in [&mut request.command, &mut request.diff].into_iter().flatten() {
+                *text = credentials.redact(text);
+            }
+        }
         let (id, (answer, answered)) = (new_id(), oneshot::channel());
         agent.session.local::<Pending>().lock().insert(id.clone(), answer);
         agent.session.append(&ApprovalAsked { approval_id: id.clone(), request });
