@@ -102,7 +102,8 @@ fn parse(text: &str) -> Result<Keys> {
     if document.is_null() {
         return Ok(Keys::new());
     }
-    match document["version"].as_u64() {
+    let version = &document["version"];
+    match version.as_u64().or_else(|| version.as_str()?.parse().ok()) {
         Some(VERSION) => {}
         Some(other) => bail!("has version {other}, which needs another release of dsh"),
         None => bail!("lacks the line `version: {VERSION}`"),
