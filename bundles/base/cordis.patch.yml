@@ -11,6 +11,15 @@
     - name: persona
     - name: chat-nodes
     - name: session-commands
+    - name: hooks
+    - name: mcp
     # One patch that gives this row the name `world-remote` moves all work to another machine.
     - id: world
       group: true
+    # Plugins, hooks and MCP servers start on this machine even then.
+    - id: host
+      group: true
+      isolate: { subprocess: true }
+      config:
+        - { id: host-subprocess, name: subprocess-local }
+        - name: host-processes

@@ -49,3 +49,4 @@
 # Nothing is stored.
 - { id: session-store, disabled: true }
 - { id: session-store-commands, disabled: true }
+- { id: snapshots, disabled: true }

@@ -1,3 +1,4 @@
 - insert:
     - name: stdio-server
     - name: web-command
+    - name: hot-reload

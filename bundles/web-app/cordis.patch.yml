@@ -1,2 +1,3 @@
 - insert:
     - name: web-server
+    - name: hot-reload

@@ -7,6 +7,7 @@ pub mod interaction;
 pub mod message;
 pub mod methods;
 pub mod model;
+pub mod plugin;
 pub mod review;
 mod schema;
 pub mod session;

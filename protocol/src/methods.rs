@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::{Empty, editor, interaction, model, review, session, view};
+use crate::{Empty, editor, interaction, model, plugin, review, session, view};
 
 pub trait Method: 'static {
     const NAME: &'static str;
@@ -93,8 +93,16 @@ methods! {
         SetCredential "dsh/credentials/set" (model::SetCredentialParams) -> Empty;
         /// Returns the chat renderers that plugins have registered.
         ListRenderers "dsh/chat/renderers" (Empty) -> view::RendererList;
+        /// Adds tools, commands, prompt sections, model providers, listeners and chat renderers.
+        Register "dsh/plugin/register" (plugin::RegisterParams) -> plugin::Registration;
+        /// Undoes one registration.
+        Unregister "dsh/plugin/unregister" (plugin::Registration) -> Empty;
+        /// Logs an event of the plugin's own, which may show in the conversation.
+        AppendEvent "dsh/session/append" (plugin::AppendParams) -> Empty;
     }
     "clientNotifications" {
+        /// A piece of the reply to `dsh/plugin/model`.
+        PluginChunkSent "dsh/plugin/chunk" (plugin::PluginChunk) -> ();
         /// The active file, the selection and the unsaved buffers.
         EditorStateChanged "dsh/editor/state" (editor::EditorState) -> ();
     }
@@ -121,5 +129,13 @@ methods! {
         EditorDiagnostics "dsh/editor/diagnostics" (editor::DiagnosticsParams) -> editor::DiagnosticsResult;
         /// Puts a question to the editor's language servers.
         EditorLsp "dsh/editor/lsp" (editor::EditorLspParams) -> editor::EditorLspResult;
+        /// Runs a registered tool.
+        CallPluginTool "dsh/plugin/tool" (plugin::PluginToolParams) -> plugin::PluginToolResult;
+        /// Runs a registered command.
+        CallPluginCommand "dsh/plugin/command" (plugin::PluginCommandParams) -> session::CommandResult;
+        /// Passes an event to a registered listener.
+        CallPluginListener "dsh/plugin/event" (plugin::ListenerParams) -> Option<plugin::ListenerResult>;
+        /// Asks a registered provider for one reply.
+        CallPluginModel "dsh/plugin/model" (plugin::PluginModelParams) -> Option<plugin::PluginModelResult>;
     }
 }

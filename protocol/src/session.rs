@@ -182,6 +182,7 @@ wire_structs! {
     pub struct CommandResult {
         pub ok: bool,
         /// Markdown.
+        #[serde(default)]
         pub text: String,
         /// Offer these in a picker, and run the chosen one's `line`.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -4,7 +4,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 use dsh_core::launch::{Flags, Home};
 
 use crate::Setup;
-use crate::commands::{doctor, login, sessions};
+use crate::commands::{doctor, login, plugin, sessions};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,7 +22,7 @@ pub(crate) struct Arguments {
     /// One task to run in this folder; `-` reads it from stdin
     task: Option<String>,
 
-    /// editor, headless, web, demo, or one of your own [default: headless with a task, else editor]
+    /// editor, headless, web, acp, demo, or one of your own [default: headless with a task, else editor]
     #[arg(long, global = true, value_name = "NAME")]
     profile: Option<String>,
     /// Apply this patch file over the profile; may be repeated
@@ -44,6 +44,9 @@ pub(crate) struct Arguments {
     /// Print the session's events, one JSON object a line, instead of the answer
     #[arg(long, help_heading = "One task")]
     json: bool,
+    /// Print one JSON answer that fits the JSON Schema in this file
+    #[arg(long, value_name = "FILE", help_heading = "One task")]
+    output_schema: Option<PathBuf>,
     /// Work in this folder instead of the current one
     #[arg(long, value_name = "FOLDER", conflicts_with = "resume", help_heading = "One task")]
     cwd: Option<PathBuf>,
@@ -86,6 +89,9 @@ pub(crate) enum Command {
     Login(login::Arguments),
     /// Check the sandbox, the model route and the setup
     Doctor(doctor::Arguments),
+    /// Add, remove or list the bundles of a profile
+    #[command(subcommand)]
+    Plugin(plugin::Action),
     /// Print the JSON Schema of the protocol
     Schema,
     /// Print a completion script for a shell
@@ -99,6 +105,7 @@ impl Arguments {
             task: self.task.clone(),
             cwd: self.cwd.clone(),
             json: self.json,
+            output_schema: self.output_schema.clone(),
             resume: self.resume.clone(),
             model: self.model.clone(),
             permission: self.permission.clone(),

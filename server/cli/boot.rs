@@ -11,6 +11,7 @@ use dsh_kernel::{Catalog, Context, Tree};
 use etcetera::BaseStrategy;
 
 use crate::embedded::BuiltIn;
+use crate::reload::{HotReload, Loader};
 
 /// Every built-in plugin.
 pub fn catalog() -> Catalog {
@@ -22,6 +23,7 @@ pub fn catalog() -> Catalog {
         dsh_tools::plugins(),
         dsh_store::plugins(),
         dsh_rpc::plugins(),
+        dsh_kernel::plugins![HotReload],
     ];
     let mut catalog = Catalog::default();
     catalog.extend(crates.concat());
@@ -38,6 +40,7 @@ pub(crate) fn home() -> Result<Home> {
     Ok(Home { config: platform.config_dir().join("dsh"), data: platform.data_dir().join("dsh") })
 }
 
+#[derive(Clone)]
 pub struct Setup {
     pub home: Home,
     pub profile: String,
@@ -48,37 +51,44 @@ pub struct Setup {
 pub struct App {
     pub ctx: Context,
     pub launch: Arc<Launch>,
+    loader: Arc<Loader>,
 }
 
 impl Setup {
     /// The rows with every patch and the user's settings applied.
-    pub fn rows(&self, catalog: &Catalog) -> Result<(Vec<Row>, Settings)> {
+    pub fn rows(&self, catalog: &Catalog) -> Result<Vec<Row>> {
         let mut rows = rows_of(&self.sources().layers(&self.patches)?)?;
-        let settings = Settings::read(&self.home)?;
-        settings.apply(&mut rows, catalog)?;
-        Ok((rows, settings))
+        Settings::read(&self.home)?.apply(&mut rows, catalog)?;
+        Ok(rows)
+    }
+
+    /// Every file that [`Self::rows`] reads and the user edits.
+    pub(crate) fn user_files(&self) -> Vec<PathBuf> {
+        [&self.sources().user_files()[..], &self.patches, &[self.home.config.join("settings.yaml")]]
+            .concat()
     }
 
     pub fn default_rows(&self) -> Result<Vec<Row>> {
         rows_of(&self.sources().default_layers()?)
     }
 
-    fn sources(&self) -> Sources<'_> {
+    pub(crate) fn sources(&self) -> Sources<'_> {
         Sources { embedded: &BuiltIn, home: &self.home.config, profile: &self.profile }
     }
 
     /// Starts every row. Front doors stay shut until `launch.ready` is set.
     pub async fn boot(self, catalog: Catalog) -> Result<App> {
-        let (rows, settings) = self.rows(&catalog)?;
         let (ctx, catalog) = (Context::root(), Arc::new(catalog));
-        ctx.provide(Arc::new(settings))?;
-        let launch = Arc::new(Launch::new(self.flags, Arc::new(BuiltIn)));
+        let launch = Arc::new(Launch::new(self.flags.clone(), Arc::new(BuiltIn)));
         let substitutions = Substitutions { home: self.home.config.clone() };
+        let loader = Arc::new(Loader::new(ctx.clone(), self.clone(), catalog.clone()));
+        let rows = self.rows(&catalog)?;
         ctx.provide(Arc::new(self.home))?;
         ctx.provide(launch.clone())?;
         ctx.provide(catalog.clone())?;
-        Tree::boot(&ctx, &catalog, &rows, &substitutions).await?;
-        Ok(App { ctx, launch })
+        ctx.provide(loader.clone())?;
+        loader.booted(Tree::boot(&ctx, &catalog, &rows, &substitutions).await?).await;
+        Ok(App { ctx, launch, loader })
     }
 }
 
@@ -86,6 +96,10 @@ impl App {
     pub async fn stop(&self) {
         if let Err(error) = self.ctx.parallel(Stopping).await {
             tracing::error!("while stopping: {error:#}");
+        }
+        let tree = self.loader.tree.lock().await.take();
+        if let Some(tree) = tree {
+            tree.dispose().await;
         }
         self.ctx.dispose().await;
     }

@@ -5,6 +5,7 @@ mod boot;
 mod commands;
 mod embedded;
 mod logging;
+mod reload;
 mod signals;
 
 pub use boot::{App, Setup, catalog};
@@ -35,12 +36,13 @@ fn run(arguments: Arguments) -> Result<u8> {
     let setup = || boot::home().map(|home| arguments.setup(home));
     let text = match &arguments.command {
         Some(Command::Schema) => format!("{:#}\n", dsh_protocol::schema()),
+        Some(Command::Plugin(action)) => commands::plugin::run(&setup()?, action)?,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Arguments::command(), "dsh", &mut script);
             String::from_utf8(script)?
         }
-        _ if arguments.dump_config => compose::dump(&setup()?.rows(&catalog())?.0)?,
+        _ if arguments.dump_config => compose::dump(&setup()?.rows(&catalog())?)?,
         _ if arguments.dump_default_config => compose::dump(&setup()?.default_rows()?)?,
         _ => {
             let workers =

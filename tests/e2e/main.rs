@@ -2,11 +2,15 @@
 
 #![allow(unreachable_pub, reason = "a test binary has no public interface")]
 
+mod delegation;
+mod extending;
 mod files;
+mod guidance;
 mod models;
 mod review;
 mod safety;
 mod sessions;
 mod spine;
 mod support;
+mod web;
 mod world;

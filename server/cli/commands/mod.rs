@@ -2,6 +2,7 @@
 
 pub(crate) mod doctor;
 pub(crate) mod login;
+pub(crate) mod plugin;
 pub(crate) mod sessions;
 
 use anyhow::Result;
@@ -14,6 +15,8 @@ pub(crate) async fn run(ctx: &Context, command: Command) -> Result<u8> {
         Command::Sessions(arguments) => sessions::run(ctx, arguments).await,
         Command::Login(arguments) => login::run(ctx, arguments).await,
         Command::Doctor(arguments) => doctor::run(ctx, arguments).await,
-        Command::Schema | Command::Completions { .. } => unreachable!("these need no plugins"),
+        Command::Schema | Command::Plugin(_) | Command::Completions { .. } => {
+            unreachable!("these need no plugins")
+        }
     }
 }

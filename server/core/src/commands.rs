@@ -85,6 +85,11 @@ impl Commands {
         self.commands.values(&agent.ctx).iter().map(|command| command.info.clone()).collect()
     }
 
+    /// Whether `line` runs a command, rather than being a prompt that starts with a path.
+    pub fn names_one(&self, agent: &Agent, line: &str) -> bool {
+        split(line).is_some_and(|(name, _)| self.commands.get(&agent.ctx, name).is_some())
+    }
+
     /// The command starts at once, and runs to its end even if the caller stops waiting.
     pub async fn run(&self, agent: &Arc<Agent>, line: &str) -> Result<CommandResult> {
         let Some((name, input)) = split(line) else {

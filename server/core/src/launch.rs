@@ -25,6 +25,7 @@ pub struct Flags {
     pub task: Option<String>,
     pub cwd: Option<PathBuf>,
     pub json: bool,
+    pub output_schema: Option<PathBuf>,
     pub resume: Option<String>,
     pub model: Option<String>,
     pub permission: Option<String>,
@@ -63,3 +64,18 @@ impl Launch {
 /// The process is about to exit, and every row is still active.
 pub struct Stopping;
 event!(Stopping, "app/stopping", Parallel);
+
+/// The user's patches and settings were read again.
+pub struct ConfigChecked {
+    /// Why the last good configuration stays in force, if it does.
+    pub problem: Option<ConfigProblem>,
+}
+event!(ConfigChecked, "config/checked", Emit);
+
+#[derive(Clone)]
+pub struct ConfigProblem {
+    pub file: Option<PathBuf>,
+    /// From 1.
+    pub line: usize,
+    pub message: String,
+}

@@ -9,20 +9,27 @@ pub mod conversation;
 pub mod credentials;
 mod error;
 pub mod files;
+pub mod goals;
+pub mod host;
+pub mod http;
 pub mod interaction;
 pub mod launch;
 pub mod llm;
 pub mod lsp;
+pub mod mcp;
+pub mod presets;
 pub mod process;
 pub mod prompt;
 pub mod review;
 pub mod safety;
 pub mod session;
 pub mod settings;
+pub mod subagents;
 pub mod telemetry;
 pub mod terminals;
 pub mod text;
 pub mod tools;
+pub mod web;
 
 pub use dsh_protocol::Failure;
 pub use error::failure_of;
@@ -34,6 +41,7 @@ pub fn plugins() -> Vec<dsh_kernel::PluginEntry> {
         prompt::SystemPrompt,
         tools::Tools,
         llm::Llm,
+        host::Host,
         commands::Commands,
         conversation::Conversation,
     ]

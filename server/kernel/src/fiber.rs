@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use futures_util::future::select_all;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -98,7 +99,9 @@ impl Fiber {
             self.stop.run_until_cancelled(kernel.until(|| self.claim())).await
         {
             let outcome = self.run(&providers).await;
-            providers.values().for_each(|slot| _ = slot.provision.dependents.fetch_sub(1, SeqCst));
+            providers
+                .values()
+                .for_each(|slot| slot.provision.dependents.send_modify(|count| *count -= 1));
             self.enter(match outcome {
                 Ok(()) => FiberState::Pending(Vec::new()),
                 Err(error) => FiberState::Failed(format!("{error:#}")),
@@ -114,7 +117,9 @@ impl Fiber {
             return None;
         }
         let providers = self.providers(&slots).ok()?;
-        providers.values().for_each(|slot| _ = slot.provision.dependents.fetch_add(1, SeqCst));
+        providers
+            .values()
+            .for_each(|slot| slot.provision.dependents.send_modify(|count| *count += 1));
         *self.state.lock() = (FiberState::Loading, identify(&providers));
         Some(providers)
     }
@@ -139,11 +144,12 @@ impl Fiber {
             contain(async { (self.plugin.prepare)(ctx.clone(), &self.config)?.await }).await;
         if started.is_ok() {
             show(true, FiberState::Active);
-            let outdated = kernel.until(|| (self.state() != FiberState::Active).then_some(()));
-            self.stop.run_until_cancelled(outdated).await;
+            let ends = providers.values().map(|slot| &slot.withdrawn).chain([&self.stop]);
+            select_all(ends.map(|end| Box::pin(end.cancelled()))).await;
         }
         show(false, FiberState::Unloading);
-        kernel.until(|| (provision.dependents.load(SeqCst) == 0).then_some(())).await;
+        provision.stopping.cancel();
+        provision.dependents.subscribe().wait_for(|count| *count == 0).await.ok();
         ctx.dispose().await;
         started
     }

@@ -3,9 +3,11 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::FutureExt;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::Error;
 use crate::context::{Context, unique_id};
@@ -15,13 +17,8 @@ pub trait Service: Send + Sync + 'static {
     const KEY: &'static str;
 }
 
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) enum Realm {
-    #[default]
-    Shared,
-    Private(u64),
-    Labelled(String),
-}
+/// A label; the empty one is the realm that all share.
+pub(crate) type Realm = String;
 
 pub(crate) type Slots = HashMap<(String, Realm), Arc<Slot>>;
 
@@ -30,6 +27,8 @@ pub(crate) struct Slot {
     /// An `Arc<S>`.
     value: Box<dyn Any + Send + Sync>,
     pub(crate) provision: Arc<Provision>,
+    /// Fires when the provider starts to stop, or takes the service back.
+    pub(crate) withdrawn: CancellationToken,
 }
 
 /// One run of a plugin, as its dependents see it.
@@ -37,12 +36,14 @@ pub(crate) struct Provision {
     owner: String,
     /// Changes only under the lock of the slots, so that `dependents` cannot rise once it is off.
     pub(crate) visible: AtomicBool,
-    pub(crate) dependents: AtomicUsize,
+    pub(crate) dependents: watch::Sender<usize>,
+    pub(crate) stopping: CancellationToken,
 }
 
 impl Provision {
     pub(crate) fn new(owner: &str, visible: bool) -> Arc<Self> {
-        Arc::new(Self { owner: owner.to_owned(), visible: visible.into(), dependents: 0.into() })
+        let (dependents, stopping) = Default::default();
+        Arc::new(Self { owner: owner.to_owned(), visible: visible.into(), dependents, stopping })
     }
 }
 
@@ -61,12 +62,10 @@ impl Context {
         (key.to_owned(), self.0.realms.get(key).cloned().unwrap_or_default())
     }
 
-    /// The same owner with its own realm for `key`: private, or shared by all who name `label`.
-    pub fn isolate(&self, key: &str, label: Option<&str>) -> Self {
-        let realm = label
-            .map_or_else(|| Realm::Private(unique_id()), |label| Realm::Labelled(label.into()));
+    /// The same owner, whose provider of `key` is that of all who isolate it under `label`.
+    pub fn isolate(&self, key: &str, label: &str) -> Self {
         self.with(|place| {
-            Arc::make_mut(&mut place.realms).insert(key.to_owned(), realm);
+            _ = Arc::make_mut(&mut place.realms).insert(key.into(), format!(":{label}"))
         })
     }
 
@@ -80,11 +79,12 @@ impl Context {
                 return Err(Error::SecondProvider { key: S::KEY, provider });
             }
             let provision = self.0.provision.clone();
-            let slot = Slot { id: unique_id(), value: Box::new(service), provision };
+            let withdrawn = provision.stopping.child_token();
+            let slot = Slot { id: unique_id(), value: Box::new(service), provision, withdrawn };
             slots.insert(key.clone(), Arc::new(slot));
             Ok(async move {
                 let slot = kernel.slots.lock().remove(&key);
-                drop(slot);
+                slot.inspect(|slot| slot.withdrawn.cancel());
                 kernel.announce();
             }
             .boxed())

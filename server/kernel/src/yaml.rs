@@ -48,6 +48,11 @@ pub fn to_string(value: &impl serde::Serialize) -> Result<String> {
     Ok(serde_yaml::to_string(value)?)
 }
 
+/// The line, from 1, at which [`parse`] gave up.
+pub fn line_of_error(error: &anyhow::Error) -> Option<usize> {
+    Some(error.downcast_ref::<serde_yaml::Error>()?.location()?.line())
+}
+
 /// The line, from 1, on which an item of the top-level list starts.
 pub fn line_of_item(text: &str, index: usize) -> Option<usize> {
     // The parser reveals positions only in errors, so provoke one at that item.

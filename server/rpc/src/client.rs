@@ -13,12 +13,14 @@ use dsh_protocol::session::{Capabilities, OpenedSession};
 use dsh_wire::Peer;
 use parking_lot::Mutex;
 
+use crate::plugins::PluginState;
 use crate::subscription::Subscription;
 
 pub(crate) struct Client {
     /// A connection is a plugin instance: what it registers here is undone when it closes.
     pub(crate) ctx: Context,
     pub(crate) peer: Peer,
+    pub(crate) plugin: PluginState,
     /// Set by `initialize`.
     pub(crate) capabilities: OnceLock<Capabilities>,
     roots: Mutex<Vec<PathBuf>>,
@@ -29,10 +31,19 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn new(parent: &Context, peer: Peer) -> Result<Arc<Self>> {
+        Self::with_plugin_state(parent, peer, PluginState::default())
+    }
+
+    pub(crate) fn with_plugin_state(
+        parent: &Context,
+        peer: Peer,
+        plugin: PluginState,
+    ) -> Result<Arc<Self>> {
         let (capabilities, roots, subscriptions, unstarted) = Default::default();
         Ok(Arc::new(Self {
-            ctx: parent.child("a client")?,
+            ctx: parent.child(parent.owner())?,
             peer,
+            plugin,
             capabilities,
             roots,
             subscriptions,

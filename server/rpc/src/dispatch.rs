@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use dsh_protocol::methods::{ForkSession, Method, NewSession, OpenSession};
+use dsh_protocol::methods::{ForkSession, Method, NewSession, OpenSession, PluginChunkSent};
 use dsh_wire::{Handler, Reply, RpcError};
 use futures_util::FutureExt;
 use futures_util::future::ready;
@@ -65,6 +65,10 @@ impl Handler for Dispatcher {
     async fn notification(&mut self, method: &str, params: Value) {
         match method {
             "exit" => self.client.peer.close(),
+            PluginChunkSent::NAME => match serde_json::from_value(params) {
+                Ok(chunk) => self.client.plugin.receive(chunk).await,
+                Err(error) => tracing::warn!("`{method}` is not valid: {error}"),
+            },
             _ => self.lsp.notification(method, params).await,
         }
     }

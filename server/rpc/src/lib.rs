@@ -1,14 +1,26 @@
 //! The front doors: stdio, WebSocket and the one-shot runner.
 
+mod acp;
 mod client;
+mod config_diagnostics;
+mod content;
 mod dispatch;
 mod lsp;
 mod methods;
 mod one_shot;
+mod plugins;
 mod stdio;
 mod subscription;
+mod validate;
 mod web;
 
 pub fn plugins() -> Vec<dsh_kernel::PluginEntry> {
-    dsh_kernel::plugins![stdio::StdioServer, one_shot::OneShot, web::WebServer, web::WebCommand]
+    dsh_kernel::plugins![
+        acp::AcpServer,
+        stdio::StdioServer,
+        one_shot::OneShot,
+        plugins::ProcessPlugin,
+        web::WebServer,
+        web::WebCommand
+    ]
 }

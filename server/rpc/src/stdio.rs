@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use anyhow::Result;
-use dsh_core::launch::Launch;
+use dsh_core::launch::{Flags, Launch};
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
 use dsh_wire::{Connection, Framing};
 
@@ -27,23 +27,37 @@ impl Plugin for StdioServer {
     type Config = NoConfig;
 
     async fn apply(ctx: &Context, _: NoConfig) -> Result<()> {
-        let (launch, owner) = (ctx.get::<Launch>()?, ctx.clone());
-        Ok(ctx.spawn(async move {
-            launch.ready.wait().await;
-            if std::io::stdin().is_terminal() {
-                eprintln!("{ON_A_TERMINAL}");
-                launch.exit(2);
-                return Ok(());
-            }
-            let framing = if launch.flags.line_framing { Framing::Lines } else { Framing::Headers };
-            let connection = Connection::over(tokio::io::stdin(), tokio::io::stdout(), framing);
-            let served = async {
-                let client = Client::new(&owner, connection.peer())?;
-                Ok(connection.serve(Dispatcher::new(client)?).await?)
-            };
-            let served: Result<()> = served.await;
-            launch.exit(served.inspect_err(|error| eprintln!("dsh: {error:#}")).is_err().into());
-            Ok(())
-        })?)
+        let framing =
+            |flags: &Flags| if flags.line_framing { Framing::Lines } else { Framing::Headers };
+        serve_stdio(ctx, framing, |ctx, connection| async move {
+            let client = Client::new(&ctx, connection.peer())?;
+            crate::config_diagnostics::publish_to(&client)?;
+            Ok(connection.serve(Dispatcher::new(client)?).await?)
+        })
     }
+}
+
+/// Once the tree is ready, hands stdio to `serve`, and exits when that returns.
+pub(crate) fn serve_stdio<F>(
+    ctx: &Context,
+    framing: fn(&Flags) -> Framing,
+    serve: impl FnOnce(Context, Connection) -> F + Send + 'static,
+) -> Result<()>
+where
+    F: Future<Output = Result<()>> + Send,
+{
+    let (launch, owner) = (ctx.get::<Launch>()?, ctx.clone());
+    Ok(ctx.spawn(async move {
+        launch.ready.wait().await;
+        if std::io::stdin().is_terminal() {
+            eprintln!("{ON_A_TERMINAL}");
+            launch.exit(2);
+            return Ok(());
+        }
+        let connection =
+            Connection::over(tokio::io::stdin(), tokio::io::stdout(), framing(&launch.flags));
+        let served = dsh_kernel::contain(serve(owner, connection)).await;
+        launch.exit(served.inspect_err(|error| eprintln!("dsh: {error:#}")).is_err().into());
+        Ok(())
+    })?)
 }

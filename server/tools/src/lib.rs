@@ -4,8 +4,10 @@ mod ask;
 mod files;
 mod image;
 mod lsp;
+mod mcp;
 mod shell;
 mod terminal;
+mod web;
 
 pub fn plugins() -> Vec<dsh_kernel::PluginEntry> {
     [
@@ -13,6 +15,8 @@ pub fn plugins() -> Vec<dsh_kernel::PluginEntry> {
         files::plugins(),
         image::plugins(),
         lsp::plugins(),
+        mcp::plugins(),
+        web::plugins(),
         shell::plugins(),
         terminal::plugins(),
     ]

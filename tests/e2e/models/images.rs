@@ -64,6 +64,9 @@ async fn an_image_that_a_provider_would_refuse_never_enters_the_history() -> Res
     let scene = scene.file("heavy.gif", [GIF, &vec![0; 4 << 20]].concat());
     let client = scene.start().await?;
 
+    for data in ["not base64!", "bm90IGFuIGltYWdlIGF0IGFsbA=="] {
+        assert!(client.call("dsh/agent/send", pasted(data)).await.is_err());
+    }
     client.run("Go").await?;
 
     let request = scene.model.last_request();

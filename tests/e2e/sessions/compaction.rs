@@ -214,3 +214,19 @@ async fn stopping_during_a_summary_keeps_the_prompt_and_the_history() -> Result<
     assert_lacks(client.node_texts("notice").concat(), "Compacting");
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn a_rewind_undoes_a_compaction() -> Result<()> {
+    let scene = scene_with(100_000, Some(100_000)).await?;
+    let client = scene.start().await?;
+    chat(&scene, &client, 2, "a", 600).await?;
+    client.command("/compact").await?;
+
+    client.command("/rewind 2 chat").await?;
+    scene.model.script([says("Again.")]);
+    client.run("Once more").await?;
+
+    let last = scene.model.last_request();
+    assert!(last.contains("Prompt 0.") && !last.contains("Prompt 1.") && !last.contains(NOTES));
+    client.shutdown().await
+}

@@ -65,7 +65,7 @@ async fn a_bad_setup_names_the_cause_and_the_next_step() -> Result<()> {
         ),
         (
             "- {id: llm-retry, config: {maxRetries: lots}}",
-            "row `llm-retry` failed: its config is not valid: maxRetries",
+            "changed by p.yml): its config is not valid: maxRetries",
         ),
     ] {
         scene.write("p.yml", patch);

@@ -3,11 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use dsh::{App, Setup};
 use dsh_core::agent::events::*;
 use dsh_core::agent::{Agent, AgentLoop, Agents, Turn};
-use dsh_core::credentials::Credentials;
-use dsh_core::launch::{Flags, Home};
 use dsh_core::llm::LlmStream;
 use dsh_core::session::{Purpose, Request, message, plugin_message};
 use dsh_core::tools::{
@@ -71,27 +68,6 @@ impl Tool for Meet {
     }
 }
 
-async fn boot(scene: &Scene, patch: &str) -> Result<(App, Arc<Agent>)> {
-    let route = format!(
-        "- {{id: deepseek, config: {{baseUrl: '{}', credential: SCRIPTED_KEY, model: m}}}}",
-        scene.model.url
-    );
-    scene.write("patch.yml", format!("{route}\n{patch}"));
-    let home = Home { config: scene.home.clone(), data: scene.home.clone() };
-    let setup = Setup {
-        home,
-        profile: "editor".into(),
-        patches: vec![scene.path("patch.yml")],
-        flags: Flags::default(),
-    };
-    let mut catalog = dsh::catalog();
-    catalog.extend(plugins![EchoLoop]);
-    let app = setup.boot(catalog).await?;
-    app.ctx.require::<dyn Credentials>()?.set("SCRIPTED_KEY", "sk-scripted-0123456789")?;
-    let agent = app.ctx.require::<Agents>()?.create(&scene.workspace).await?;
-    Ok((app, agent))
-}
-
 async fn run(agent: &Agent, prompt: &str) -> RunResult {
     agent.followup(message(Source::User, vec![Block::text(prompt)])).outcome().await.result.clone()
 }
@@ -106,7 +82,8 @@ fn error_of(result: RunResult) -> dsh_core::Failure {
 #[tokio::test]
 async fn a_patch_alone_replaces_the_agent_loop() -> Result<()> {
     let scene = Scene::new([]).await?;
-    let (app, agent) = boot(&scene, "- {id: agent-loop, name: echo-loop}").await?;
+    let (app, agent) =
+        scene.boot("- {id: agent-loop, name: echo-loop}", plugins![EchoLoop]).await?;
 
     assert_eq!(run(&agent, "hello").await.text, "HELLO");
 
@@ -119,7 +96,7 @@ async fn a_patch_alone_replaces_the_agent_loop() -> Result<()> {
 #[tokio::test]
 async fn a_panicking_plugin_ends_one_turn() -> Result<()> {
     let scene = Scene::new([says("Alive.")]).await?;
-    let (_app, agent) = boot(&scene, "").await?;
+    let (_app, agent) = scene.boot("", Vec::new()).await?;
     let faulty = agent.ctx.child("faulty")?;
     faulty.wrap(|event: AgentRequest, _| async move { panic!("bad {}", event.step.number) })?;
 
@@ -133,7 +110,7 @@ async fn a_panicking_plugin_ends_one_turn() -> Result<()> {
 #[tokio::test]
 async fn listeners_shape_input_settings_and_the_end_of_a_turn() -> Result<()> {
     let scene = Scene::new([says("One."), says("Two.")]).await?;
-    let (_app, agent) = boot(&scene, "").await?;
+    let (_app, agent) = scene.boot("", Vec::new()).await?;
     agent.ctx.wrap(|mut event: PreStep, next| async move {
         if event.input.iter().any(|message| message.text() == "Forbidden") {
             return Ok(Entry::Reject("not that".into()));
@@ -171,7 +148,7 @@ async fn listeners_shape_input_settings_and_the_end_of_a_turn() -> Result<()> {
 #[tokio::test]
 async fn a_request_that_the_log_does_not_hold_is_never_sent() -> Result<()> {
     let scene = Scene::new([]).await?;
-    let (_app, agent) = boot(&scene, "").await?;
+    let (_app, agent) = scene.boot("", Vec::new()).await?;
     agent.ctx.wrap(|LlmStream { request }, next| async move {
         let smuggled = plugin_message("test", "Smuggled");
         let request =
@@ -193,7 +170,7 @@ async fn reads_overlap_and_each_stage_of_the_pipeline_has_its_say() -> Result<()
         .into_iter()
         .fold(Reply::default(), |reply, arguments| reply.and_calls("meet", arguments));
     let scene = Scene::new([reply, says("Done."), says("Other.")]).await?;
-    let (app, agent) = boot(&scene, "").await?;
+    let (app, agent) = scene.boot("", Vec::new()).await?;
     app.ctx.require::<Tools>()?.register(&agent.ctx, Meet(tokio::sync::Barrier::new(2)))?;
     agent.ctx.wrap(|event: PreExecute, next| async move {
         if event.call.arguments["deny"] == 1 {

@@ -3,6 +3,7 @@
 mod commands;
 mod dialogue;
 mod notices;
+mod plugin_events;
 mod prompts;
 mod renderer;
 
@@ -25,6 +26,7 @@ impl Plugin for ChatNodes {
         let conversation = ctx.get::<Conversation>()?;
         conversation.define(ctx, "dialogue", dialogue::Dialogue::default)?;
         conversation.define(ctx, "notices", || notices::Notices)?;
+        conversation.define(ctx, "plugin-events", || plugin_events::PluginEvents)?;
         conversation.define(ctx, "prompts", prompts::Prompts::default)
     }
 }

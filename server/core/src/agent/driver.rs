@@ -61,6 +61,7 @@ impl Agent {
             self.wake.notified().await;
             loop {
                 let _exclusive = self.exclusive.lock().await;
+                let _pass = self.gate.enter().await;
                 let Some((turn, input)) = self.open_turn() else { break };
                 let run = async {
                     self.ctx.require::<dyn AgentLoop>()?.run_turn(&self, &turn, input).await

@@ -2,21 +2,26 @@
 
 mod driver;
 pub mod events;
+mod gate;
 mod inbox;
 mod registry;
 mod turns;
 
 pub use driver::{AgentLoop, Turn};
+pub use gate::Pass;
 pub use inbox::{Receipt, TurnOutcome};
 pub use registry::Agents;
 pub use turns::PastTurn;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use dsh_kernel::Context;
+use dsh_protocol::events::Notice;
 use dsh_protocol::session::AgentStatus;
+use dsh_protocol::view::Level;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
 
@@ -35,6 +40,7 @@ pub struct Agent {
     activity: watch::Sender<Activity>,
     /// Held during a turn, and by whatever must not overlap one.
     exclusive: Arc<tokio::sync::Mutex<()>>,
+    gate: gate::Gate,
     other_roots: Mutex<Vec<PathBuf>>,
     audience: watch::Sender<usize>,
 }
@@ -45,6 +51,9 @@ pub struct Activity {
     pub status: AgentStatus,
     pub wakes: u64,
 }
+
+#[derive(Default)]
+struct Warned(Mutex<HashSet<String>>);
 
 impl Agent {
     pub fn id(&self) -> &str {
@@ -90,6 +99,25 @@ impl Agent {
 
     pub fn audience(&self) -> watch::Receiver<usize> {
         self.audience.subscribe()
+    }
+
+    /// A context in this agent's scope that goes with `owner` or with the agent, whichever is first.
+    pub fn adopt(&self, owner: &Context) -> Result<Context> {
+        let adopted = owner.child(owner.owner())?.beside(&self.ctx);
+        let (agent, ending) = (self.ctx.clone(), adopted.clone());
+        adopted.spawn(async move {
+            agent.disposing().await;
+            ending.dispose().await;
+            Ok(())
+        })?;
+        Ok(adopted)
+    }
+
+    /// Shows the user a Markdown warning, unless this process has already shown it in the session.
+    pub fn warn_once(&self, text: &str) {
+        if self.session.local::<Warned>().0.lock().insert(text.to_owned()) {
+            self.session.append(&Notice { level: Level::Warning, text: text.to_owned() });
+        }
     }
 
     /// Cancels and drains the turn, unwinds the scope, unregisters, and releases the session.

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::events::AgentCreated;
+use super::gate::{Gate, Pass};
 use super::inbox::Inbox;
 use super::{Activity, Agent};
 use crate::fail;
@@ -25,6 +26,7 @@ pub struct Agents {
     live: Arc<Mutex<HashMap<String, Arc<Agent>>>>,
     /// Two clients that open one session at once must get one agent.
     resuming: tokio::sync::Mutex<()>,
+    gate: Gate,
 }
 
 impl Service for Agents {
@@ -39,7 +41,13 @@ impl Plugin for Agents {
 
     async fn apply(ctx: &Context, _: NoConfig) -> Result<()> {
         let (live, resuming) = Default::default();
-        let agents = Arc::new(Self { ctx: ctx.clone(), sessions: ctx.get()?, live, resuming });
+        let agents = Arc::new(Self {
+            ctx: ctx.clone(),
+            sessions: ctx.get()?,
+            live,
+            resuming,
+            gate: Gate::new(),
+        });
         ctx.provide(agents.clone())?;
         // Turns must end while the tools and the store that they use are still there.
         Ok(ctx.on_parallel(move |_: Arc<Stopping>| {
@@ -62,6 +70,11 @@ impl Agents {
 
     pub fn all(&self) -> Vec<Arc<Agent>> {
         self.live.lock().values().cloned().collect()
+    }
+
+    /// Waits until no turn runs, and lets none start until the pass drops.
+    pub async fn pause(&self) -> Pass {
+        self.gate.close().await
     }
 
     pub async fn create(&self, cwd: &Path) -> Result<Arc<Agent>> {
@@ -130,6 +143,7 @@ impl Agents {
             wake: Default::default(),
             activity: watch::Sender::new(Activity { status: AgentStatus::Idle, wakes: 0 }),
             exclusive: Arc::default(),
+            gate: self.gate.clone(),
             other_roots: Mutex::default(),
             audience: watch::Sender::new(0),
         });

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use dsh_protocol::Failure;
 use dsh_protocol::events::{ToolError, ToolMeta, ToolProgress, ToolResult};
+use dsh_protocol::interaction::ApprovalRequest;
 use dsh_protocol::message::{Block, Message, Source};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -35,6 +36,17 @@ pub struct Call {
 }
 
 impl Call {
+    /// Asks for the call as a whole, showing all its arguments.
+    pub fn approval_request(&self) -> ApprovalRequest {
+        let shell_line = self.arguments["command"].as_str().filter(|_| self.name == "bash");
+        let command = shell_line.map_or_else(|| format!("{:#}", self.arguments), str::to_owned);
+        ApprovalRequest {
+            title: format!("Run the tool {}", self.name),
+            command: Some(command),
+            ..ApprovalRequest::default()
+        }
+    }
+
     /// Shows people output of the running call. It is logged, so the tool bounds how much it sends.
     pub fn progress(&self, text: impl Into<String>) {
         let (turn, step, call_id) = (self.turn, self.step, self.id.clone());

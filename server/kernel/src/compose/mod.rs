@@ -5,7 +5,7 @@ mod profile;
 mod row;
 mod substitute;
 
-pub use patch::{Composition, Layer, compose};
+pub use patch::{Composition, Layer, Place, compose};
 pub use profile::{Embedded, Sources};
 pub use row::{Isolation, Row, dump};
 pub use substitute::Substitutions;

@@ -1,6 +1,7 @@
 //! Applies patch files, item by item, to an empty list of rows.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use serde::Deserialize;
@@ -16,6 +17,20 @@ pub struct Layer {
     /// Its path, or the bundle's name.
     pub name: String,
     pub text: String,
+}
+
+/// The context of an error in a patch.
+#[derive(Debug)]
+pub struct Place {
+    pub layer: String,
+    /// From 1.
+    pub line: usize,
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}:{}", self.layer, self.line)
+    }
 }
 
 #[derive(Default)]
@@ -48,23 +63,40 @@ fn present<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Value>, 
 pub fn compose(layers: &[Layer]) -> Result<Composition> {
     let mut composition = Composition::default();
     for layer in layers {
-        let items = match yaml::parse(&layer.text).with_context(|| layer.name.clone())? {
+        let at = |line: Option<usize>| Place { layer: layer.name.clone(), line: line.unwrap_or(1) };
+        let blame = |error: anyhow::Error| {
+            let place = at(yaml::line_of_error(&error));
+            error.context(place)
+        };
+        let items = match yaml::parse(&layer.text).map_err(blame)? {
             Value::Null => Vec::new(),
             Value::Array(items) => items,
-            _ => bail!("{}:1: a patch is a YAML list; start each item with `- `", layer.name),
+            _ => return Err(blame(anyhow!("a patch is a YAML list; start each item with `- `"))),
         };
-        for (index, item) in items.iter().enumerate() {
-            let place = || {
-                format!("{}:{}", layer.name, yaml::line_of_item(&layer.text, index).unwrap_or(1))
-            };
+        for (index, mut item) in items.into_iter().enumerate() {
+            let place = || at(yaml::line_of_item(&layer.text, index));
+            resolve_here(&mut item, Path::new(&layer.name));
             let applied =
-                read(item).and_then(|item| apply(&mut composition.rows, item, &layer.name));
+                read(&item).and_then(|item| apply(&mut composition.rows, item, &layer.name));
             if let Some(skipped) = applied.with_context(place)? {
                 composition.warnings.push(format!("{}: skipped: {skipped}", place()));
             }
         }
     }
     Ok(composition)
+}
+
+/// Turns each `{$here: path}` into a path beside the patch file, which only composition knows.
+fn resolve_here(value: &mut Value, file: &Path) {
+    if let Some(path) = value.get("$here").and_then(Value::as_str) {
+        let file = std::path::absolute(file).unwrap_or_default();
+        *value = file.parent().unwrap_or(&file).join(path).to_string_lossy().into();
+    }
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| resolve_here(item, file)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| resolve_here(field, file)),
+        _ => {}
+    }
 }
 
 fn read<T: serde::de::DeserializeOwned>(value: &Value) -> Result<T> {

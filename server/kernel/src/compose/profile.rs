@@ -56,12 +56,29 @@ struct Bundle {
 }
 
 impl Sources<'_> {
-    /// The profile's bundles, in order, with `base` first.
-    pub fn default_layers(&self) -> Result<Vec<Layer>> {
+    /// The names of the profile's bundles, in order, with `base` first.
+    pub fn bundles(&self) -> Result<Vec<String>> {
         let mut bundles = self.profile()?.bundles;
         bundles.retain(|name| name != "base");
         bundles.insert(0, "base".to_owned());
-        bundles.iter().map(|name| self.bundle(name)).collect()
+        Ok(bundles)
+    }
+
+    pub fn default_layers(&self) -> Result<Vec<Layer>> {
+        self.bundles()?.iter().map(|name| self.bundle(name)).collect()
+    }
+
+    pub fn is_built_in(&self, bundle: &str) -> bool {
+        self.embedded.file(&format!("bundles/{bundle}/{MANIFEST}")).is_some()
+    }
+
+    /// The files, beside any `--patch`, in which the user changes the profile.
+    pub fn user_files(&self) -> [PathBuf; 3] {
+        [
+            self.profile_folder().join(MANIFEST),
+            self.profile_folder().join(PATCH),
+            self.home.join(PATCH),
+        ]
     }
 
     /// The bundles, the profile's patch, the home patch, then each of `patches`.
@@ -78,12 +95,18 @@ impl Sources<'_> {
         Ok(layers)
     }
 
-    fn profile_folder(&self) -> PathBuf {
+    pub fn profile_folder(&self) -> PathBuf {
         self.home.join("profiles").join(self.profile)
     }
 
-    /// The user's own manifest wins over the built-in one.
     fn profile(&self) -> Result<Profile> {
+        let path = self.profile_folder().join(MANIFEST);
+        Ok(manifest::<ProfileManifest>(&self.manifest_text()?, &path, "dsh.profile.bundles")?
+            .profile)
+    }
+
+    /// The user's own manifest wins over the built-in one.
+    pub fn manifest_text(&self) -> Result<String> {
         let path = self.profile_folder().join(MANIFEST);
         let built_in = || self.embedded_text(&format!("profiles/{}/{MANIFEST}", self.profile));
         let Some(text) = yaml::read_text(&path)?.or_else(built_in) else {
@@ -96,7 +119,7 @@ impl Sources<'_> {
                 path.display()
             );
         };
-        Ok(manifest::<ProfileManifest>(&text, &path, "dsh.profile.bundles")?.profile)
+        Ok(text)
     }
 
     /// A built-in bundle wins over one in the profile's `bundles` folder.

@@ -32,6 +32,12 @@ pub enum Isolation {
 }
 
 impl Row {
+    pub fn find<'a>(rows: &'a [Row], id: &str) -> Option<&'a Row> {
+        rows.iter().find_map(|row| {
+            if row.id == id { Some(row) } else { Self::find(row.children.as_ref()?, id) }
+        })
+    }
+
     pub fn origin(&self) -> String {
         format!("from {}", self.layers.join(", changed by "))
     }

@@ -180,7 +180,7 @@ async fn a_failed_boot_names_the_cause() {
         ("[{name: disk}, {name: broken}]", "row `broken` failed: no luck"),
         (
             "[{name: disk, config: {size: 1}}]",
-            "row `disk` failed: its config is not valid: size: unknown field",
+            "row `disk` (from test): its config is not valid: size: unknown field",
         ),
         (
             "[{id: a, name: disk}, {id: b, name: disk}]",

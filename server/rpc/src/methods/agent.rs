@@ -7,14 +7,13 @@ use dsh_core::commands::Commands;
 use dsh_core::fail;
 use dsh_protocol::Empty;
 use dsh_protocol::events::CancelCause;
-use dsh_protocol::message::{Block, Message, Source};
+use dsh_protocol::message::{Message, Source};
 use dsh_protocol::methods::*;
 use dsh_protocol::session::*;
 
 use super::Table;
 use crate::client::Client;
-
-const IMAGE_TYPES: &[&str] = &["image/png", "image/jpeg", "image/webp", "image/gif"];
+use crate::content::blocks_of;
 
 pub(super) fn register(table: &mut Table) -> Result<()> {
     table.on::<SendMessage, _>(send)?;
@@ -27,28 +26,8 @@ pub(super) fn register(table: &mut Table) -> Result<()> {
 }
 
 pub(crate) fn user_message(content: Content) -> Result<Message> {
-    let blocks = match content {
-        Content::Text(text) => vec![ContentBlock::Text { text }],
-        Content::Blocks(blocks) => blocks,
-    };
-    let mut message = dsh_core::session::message(Source::User, Vec::new());
-    for block in blocks {
-        match block {
-            ContentBlock::Text { text } if text.trim().is_empty() => {}
-            ContentBlock::Text { text } => message.content.push(Block::Text { text }),
-            ContentBlock::Image(image) if IMAGE_TYPES.contains(&&*image.mime_type) => {
-                message.content.push(Block::Image(image))
-            }
-            ContentBlock::Image(image) => {
-                return Err(fail!(
-                    "INVALID_CONTENT",
-                    "an image must be PNG, JPEG, WebP or GIF, not {}",
-                    image.mime_type
-                ));
-            }
-            ContentBlock::File(attachment) => message.attachments.push(attachment),
-        }
-    }
+    let (content, attachments) = blocks_of(content)?;
+    let message = Message { attachments, ..dsh_core::session::message(Source::User, content) };
     if message.content.is_empty() && message.attachments.is_empty() {
         return Err(fail!("INVALID_CONTENT", "the message is empty"));
     }

@@ -27,6 +27,7 @@ impl Table {
         session::register(&mut table)?;
         agent::register(&mut table)?;
         services::register(&mut table)?;
+        crate::plugins::register_methods(&mut table)?;
         Ok(table)
     }
 
@@ -58,7 +59,10 @@ impl Table {
         .boxed()
     }
 
-    fn on<M: Method, F>(&mut self, handler: fn(Arc<Client>, M::Params) -> F) -> Result<()>
+    pub(crate) fn on<M: Method, F>(
+        &mut self,
+        handler: fn(Arc<Client>, M::Params) -> F,
+    ) -> Result<()>
     where
         F: Future<Output = Result<M::Result>> + Send + 'static,
     {

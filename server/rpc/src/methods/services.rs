@@ -31,7 +31,15 @@ pub(super) fn register(table: &mut Table) -> Result<()> {
     table.on::<ListRenderers, _>(renderers)
 }
 
+fn ensure_person(client: &Client) -> Result<()> {
+    match client.plugin.is_process() {
+        true => Err(fail!("FORBIDDEN", "a plugin cannot answer for the user")),
+        false => Ok(()),
+    }
+}
+
 async fn answer_approval(client: Arc<Client>, params: AnswerApprovalParams) -> Result<Empty> {
+    ensure_person(&client)?;
     let AnswerApprovalParams { session_id, approval_id, outcome, comment } = params;
     if !outcome.allows() && outcome != ApprovalOutcome::Rejected {
         return Err(fail!(
@@ -49,6 +57,7 @@ async fn answer_approval(client: Arc<Client>, params: AnswerApprovalParams) -> R
 }
 
 async fn answer_question(client: Arc<Client>, params: AnswerQuestionParams) -> Result<Empty> {
+    ensure_person(&client)?;
     let agent = client.agent(&params.session_id)?;
     agent.ctx.require::<dyn Questions>()?.answer(&agent, &params.question_id, params.answers)?;
     Ok(Empty {})

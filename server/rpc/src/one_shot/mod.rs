@@ -1,6 +1,7 @@
 //! Runs one task with no server: progress on stderr, the answer on stdout.
 
 mod progress;
+mod structured;
 
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
@@ -8,8 +9,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
+use dsh_core::agent::events::TurnEnded;
 use dsh_core::agent::{Agent, Agents};
-use dsh_core::commands::{self, Commands};
+use dsh_core::commands::Commands;
 use dsh_core::launch::{Flags, Launch, Stopping};
 use dsh_core::llm::Llm;
 use dsh_kernel::{Context, Plugin, Service};
@@ -22,6 +24,7 @@ use tokio::io::AsyncReadExt;
 
 use crate::methods::agent::user_message;
 use progress::Progress;
+use structured::Submit;
 
 pub(crate) struct OneShot;
 
@@ -66,6 +69,7 @@ async fn run(ctx: &Context, flags: &Flags, config: Config) -> Result<bool> {
     };
     ensure!(!task.trim().is_empty(), "the task is empty; pass it as an argument or on stdin");
     config.intro.inspect(|intro| eprintln!("{}", intro.trim_end()));
+    let submit = flags.output_schema.as_deref().map(Submit::read).transpose()?;
     let agents = ctx.require::<Agents>()?;
     let agent = match (&flags.resume, config.scratch) {
         (Some(id), _) => agents.resume(id).await?,
@@ -85,7 +89,15 @@ async fn run(ctx: &Context, flags: &Flags, config: Config) -> Result<bool> {
         interrupted.cancel(CancelCause::User);
         async { Ok(()) }
     })?;
-    let (completed, answer) = work(&agent, task).await?;
+    submit.iter().try_for_each(|submit| submit.offer(&agent))?;
+    let (mut completed, mut answer) = work(&agent, task).await?;
+    if let Some(submit) = submit {
+        answer = submit.answer().filter(|_| completed).unwrap_or_default();
+        if completed && answer.is_empty() {
+            eprintln!("dsh: the model gave no answer that fits --output-schema");
+            completed = false;
+        }
+    }
     progress.finish(&answer);
     Ok(completed)
 }
@@ -93,15 +105,11 @@ async fn run(ctx: &Context, flags: &Flags, config: Config) -> Result<bool> {
 /// A task that names a slash command runs that command.
 async fn work(agent: &Arc<Agent>, task: String) -> Result<(bool, String)> {
     let registry = agent.ctx.require::<Commands>()?;
-    let is_known =
-        |(name, _): (&str, &str)| registry.list(agent).iter().any(|info| info.name == name);
     let mut outcome = (true, String::new());
     let last_turn = Arc::new(parking_lot::Mutex::new(None));
     let seen = last_turn.clone();
-    agent.ctx.on(move |ended: &dsh_core::agent::events::TurnEnded| {
-        *seen.lock() = Some(ended.outcome.clone())
-    })?;
-    if commands::split(&task).is_some_and(is_known) {
+    agent.ctx.on(move |ended: &TurnEnded| *seen.lock() = Some(ended.outcome.clone()))?;
+    if registry.names_one(agent, &task) {
         let result = registry.run(agent, &task).await?;
         let choices =
             result.choices.iter().map(|choice| format!("\n{}\t{}", choice.line, choice.label));

@@ -1,0 +1,5 @@
+- insert:
+    - id: word-count
+      name: process-plugin
+      config:
+        command: [python3, { $here: plugin.py }]

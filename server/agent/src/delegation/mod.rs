@@ -1,0 +1,5 @@
+//! Agent presets and subagents.
+
+pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
+    dsh_kernel::plugins![]
+}

@@ -1,0 +1,1 @@
+//! Instructions, skills, todos, plans, goals and guards.
