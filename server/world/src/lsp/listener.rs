@@ -17,8 +17,17 @@ pub(super) const LOADING: &str = "experimental/serverStatus";
 pub(super) struct Heard {
     /// The tokens of unfinished work, such as indexing.
     pub(super) working: HashSet<String>,
+    /// Whether it answers requests for diagnostics, which is surer than waiting for them.
+    pub(super) takes_pulls: bool,
     /// Only for the file last asked about, and `None` from a change until the server has published again.
     pub(super) diagnostics: HashMap<PathBuf, Option<Published>>,
+}
+
+impl Heard {
+    /// A server that takes pulls may check only on demand, and pyright's progress then never ends.
+    pub(super) fn is_idle(&self) -> bool {
+        self.working.is_empty() || (self.takes_pulls && !self.working.contains(LOADING))
+    }
 }
 
 #[derive(Clone)]
@@ -43,6 +52,10 @@ impl Listener {
 
 impl Handler for Listener {
     fn request(&mut self, method: &str, params: Value) -> Reply {
+        let mut registrations = params["registrations"].as_array().into_iter().flatten();
+        if registrations.any(|each| each["method"] == "textDocument/diagnostic") {
+            self.heard.send_modify(|heard| heard.takes_pulls = true);
+        }
         let result = match method {
             "workspace/configuration" => Ok(params["items"]
                 .as_array()

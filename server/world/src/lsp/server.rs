@@ -24,7 +24,7 @@ use crate::remote::stderr::Tail;
 
 const INDEXING_PATIENCE: Duration = Duration::from_secs(20);
 const DIAGNOSTICS_PATIENCE: Duration = Duration::from_secs(30);
-/// Diagnostics that name no version count once they have stood for this long.
+/// Published diagnostics count once they have stood for this long: the first may be partial.
 const SETTLED: Duration = Duration::from_secs(1);
 const CONTENT_MODIFIED: i64 = -32801;
 const SERVER_CANCELLED: i64 = -32802;
@@ -34,7 +34,6 @@ pub(super) struct Server {
     peer: Peer,
     heard: Arc<watch::Sender<Heard>>,
     mirror: Mirror,
-    pulls_diagnostics: bool,
     ended: Arc<SetOnce<String>>,
 }
 
@@ -60,14 +59,7 @@ impl Server {
             settings: config.settings.clone(),
             folders: folders.clone(),
         };
-        let mut server = Self {
-            name: name.to_owned(),
-            peer,
-            heard,
-            mirror,
-            pulls_diagnostics: false,
-            ended: ended.clone(),
-        };
+        let server = Self { name: name.to_owned(), peer, heard, mirror, ended: ended.clone() };
         let stopped = ended.clone();
         life.defer(async move { _ = stopped.set("it was stopped".to_owned()) })?;
         life.spawn(async move {
@@ -81,7 +73,9 @@ impl Server {
             Ok(())
         })?;
         let answer = server.request("initialize", introduction(config, folders)).await?;
-        server.pulls_diagnostics = answer["capabilities"]["diagnosticProvider"].is_object();
+        if answer["capabilities"]["diagnosticProvider"].is_object() {
+            server.heard.send_modify(|heard| heard.takes_pulls = true);
+        }
         if answer["serverInfo"]["name"] == "rust-analyzer" {
             server.heard.send_modify(|heard| _ = heard.working.insert(LOADING.to_owned()));
         }
@@ -128,7 +122,7 @@ impl Server {
     async fn is_idle_soon(&self) -> bool {
         let mut heard = self.heard.subscribe();
         tokio::select! {
-            _ = heard.wait_for(|heard| heard.working.is_empty()) => true,
+            _ = heard.wait_for(Heard::is_idle) => true,
             () = self.peer.closed() => true,
             () = sleep(INDEXING_PATIENCE) => false,
         }
@@ -136,17 +130,17 @@ impl Server {
 
     async fn diagnostics(&self, path: &Path, version: i64) -> Result<DiagnosticsResult> {
         let uri = uri_of_path(path);
-        let items = match self.pulls_diagnostics {
-            true => {
-                let params = json!({"textDocument": {"uri": uri}});
-                let mut report =
-                    self.request(answers::method(Operation::Diagnostics), params).await?;
-                report.get_mut("items").map(Value::take)
-            }
-            false => tokio::select! {
-                items = timeout(DIAGNOSTICS_PATIENCE, self.published(path, version)) => items.ok(),
-                () = self.peer.closed() => return Err(self.loss().await),
-            },
+        let mut heard = self.heard.subscribe();
+        let pulled = async {
+            heard.wait_for(|heard| heard.takes_pulls).await.ok();
+            let params = json!({"textDocument": {"uri": uri}});
+            self.request(answers::method(Operation::Diagnostics), params).await
+        };
+        let items = tokio::select! {
+            report = pulled => report?.get_mut("items").map(Value::take),
+            items = self.published(path, version) => Some(items),
+            () = sleep(DIAGNOSTICS_PATIENCE) => None,
+            () = self.peer.closed() => return Err(self.loss().await),
         };
         let fresh = items.is_some();
         Ok(DiagnosticsResult {
@@ -158,15 +152,14 @@ impl Server {
     async fn published(&self, path: &Path, version: i64) -> Value {
         let mut heard = self.heard.subscribe();
         loop {
-            let published = heard.borrow_and_update().diagnostics.get(path).cloned().flatten();
-            match published {
-                Some(published) if published.version == Some(version) => return published.items,
-                Some(published) if published.version.is_none() => {
-                    if timeout(SETTLED, heard.changed()).await.is_err() {
-                        return published.items;
-                    }
-                }
-                _ => _ = heard.changed().await,
+            let items = {
+                let heard = heard.borrow_and_update();
+                let is_final = !heard.takes_pulls && heard.working.is_empty();
+                let published = heard.diagnostics.get(path).cloned().flatten();
+                published.filter(|each| is_final && each.version.is_none_or(|its| its == version))
+            };
+            if let (Some(published), Err(_)) = (items, timeout(SETTLED, heard.changed()).await) {
+                return published.items;
             }
         }
     }
@@ -221,7 +214,7 @@ fn introduction(config: &ServerConfig, folders: Value) -> Value {
                 "hover": {"contentFormat": ["markdown", "plaintext"]},
                 "documentSymbol": {"hierarchicalDocumentSymbolSupport": true},
                 "publishDiagnostics": {"versionSupport": true},
-                "diagnostic": {},
+                "diagnostic": {"dynamicRegistration": true},
             },
             "experimental": {"serverStatusNotification": true},
         },
