@@ -4,7 +4,9 @@
 --- spill into the next. A chunk is parsed only when it is on screen, and again only if it changed.
 local M = {}
 
-local MAX_ROWS = 80
+local MAX_ROWS = 60
+--- A longer chunk shows plain, since parsing it would be felt.
+local MAX_BYTES = 10000
 
 ---@class dsh.MarkdownChunk
 ---@field first integer
@@ -98,7 +100,7 @@ function M.marks(block, row)
       .. '\n'
     -- Without the Markdown parser, or with a broken query, the text shows plain.
     local ok, marks = pcall(function()
-      return parsed[source] or #source < 20000 and parse(source)
+      return parsed[source] or #source <= MAX_BYTES and parse(source)
     end)
     chunk.marks = ok and marks or {}
     parsed[source] = chunk.marks
