@@ -166,6 +166,7 @@ connection.notifications['dsh/session/event'] = M.if_current(function(batch)
   conversation.apply(batch.view)
   for _, event in ipairs(batch.events) do
     if published[event.type] then
+      events.emit('turn')
       events.publish(published[event.type], vim.tbl_extend('force', event.data, { sessionId = batch.sessionId }))
     end
     if event.type == 'turn/end' and event.data.reason.kind == 'error' then

@@ -25,7 +25,7 @@ local outcomes = {
   unavailable = { '✗ Unanswered ', 'DshMuted' },
 }
 local levels = { info = 'DshMuted', warning = 'DshWarning', error = 'DshError' }
-local diff_groups = { ['+'] = 'DshAddedSign', ['-'] = 'DshRemovedSign', ['@'] = 'DshMuted' }
+local diff_groups = { ['+'] = 'DshAddedSign', ['-'] = 'DshRemovedSign' }
 
 --- Terminal output as a terminal would leave it: no colour codes, and the last state of a progress bar.
 ---@param text string
@@ -42,14 +42,25 @@ local function live_tail(lines)
   return vim.list_slice(lines, math.max(#lines - LIVE_ROWS + 1, 1))
 end
 
+--- Adds the changed lines, with one line of context around them.
 ---@param block dsh.ChatBlock
 ---@param diff string[]
 ---@param path? string
 local function add_diff(block, diff, path)
-  local line = 1
-  for _, text in ipairs(diff) do
-    line = tonumber(text:match('^@@ %S+ %+(%d+)')) or line
-    block:row({ { INDENT .. text, diff_groups[text:sub(1, 1)] } }, path and { path = path, line = line })
+  local function is_change(index)
+    return (diff[index] or ''):find('^[+-]') ~= nil
+  end
+  local line, last_shown = 1, nil
+  for index, text in ipairs(diff) do
+    local start = text:match('^@@ %S+ %+(%d+)')
+    line = tonumber(start) or line
+    if not start and (is_change(index - 1) or is_change(index) or is_change(index + 1)) then
+      if last_shown and last_shown < index - 1 then
+        block:row({ { INDENT .. '⋮', 'DshMuted' } })
+      end
+      block:row({ { INDENT .. text, diff_groups[text:sub(1, 1)] or 'DshMuted' } }, path and { path = path, line = line })
+      last_shown = index
+    end
     line = line + (text:find('^[+ ]') and 1 or 0)
   end
 end

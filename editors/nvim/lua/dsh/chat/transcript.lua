@@ -232,6 +232,7 @@ api.nvim_set_decoration_provider(namespace, {
 local draw_soon = events.batched(FRAME_MS, M.draw)
 events.on('nodes', draw_soon)
 events.on('state', draw_soon)
+events.on('turn', M.draw)
 events.on('session', function()
   M.draw()
   vim.iter(M.buf and vim.fn.win_findbuf(M.buf) or {}):each(M.follow)
