@@ -136,8 +136,8 @@ function renderers.tool(block, text, data)
   block:rows(vim.list_slice(title, 2), INDENT)
   add_diff(block, diff, data.path)
   local failed = data.status == 'failed' or (data.exitCode or 0) ~= 0
-  -- After a diff, the first line of output only says that the edit was made.
-  block:rows(#diff > 0 and vim.list_slice(output, 2) or output, INDENT, 'DshMuted')
+  -- Beside a diff, the output only tells the model that the edit was made.
+  block:rows((failed or #diff == 0) and output or {}, INDENT, 'DshMuted')
   local open = (failed or #diff > 0) and #block.lines - row <= OPEN_ROWS
   block.fold = not open and row or nil
 end

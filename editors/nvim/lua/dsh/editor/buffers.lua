@@ -182,6 +182,7 @@ function M.edit(params)
     for index, edit in ipairs(params.edits) do
       splices[index] = place(document, edit)
       if not splices[index] then
+        documents.resend(document)
         return 'stale'
       end
     end

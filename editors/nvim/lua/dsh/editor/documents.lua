@@ -215,6 +215,13 @@ function M.find(uri)
   return found and documents[found.buf] == found and found or nil
 end
 
+--- Sends the whole text, when the server's copy has proved wrong.
+---@param document dsh.Document
+function M.resend(document)
+  document.sent = nil
+  M.flush(document.buf)
+end
+
 --- Tells the server that the buffer was just written.
 ---@param buf integer
 function M.saved(buf)
