@@ -1,5 +1,6 @@
 --- The text of the prompt buffer.
 local conversation = require('dsh.conversation')
+local events = require('dsh.events')
 local ui = require('dsh.ui')
 
 local api = vim.api
@@ -18,15 +19,26 @@ function M.text()
   return M.buf and table.concat(api.nvim_buf_get_lines(M.buf, 0, -1, true), '\n') or ''
 end
 
+---@return string
+local function hints()
+  local inserting = api.nvim_get_current_buf() == M.buf and vim.fn.mode() == 'i'
+  if conversation.newest_pending() then
+    return (inserting and '<Esc>, then ' or '') .. ui.key_hints({ 'allow', 'yes' }, { 'deny', 'no' })
+  elseif inserting then
+    return ui.key_hints({ 'send_insert', 'send' }, { 'steer_insert', 'steer' })
+  end
+  return ui.key_hints({ 'send', 'send' }, { 'cancel', 'stop' }, { 'help', 'keys' })
+end
+
 --- Shows the keys while the prompt is empty.
 function M.update_placeholder()
-  local buf = assert(M.buf)
+  local buf = M.buf
+  if not (buf and api.nvim_buf_is_loaded(buf)) then
+    return
+  end
   api.nvim_buf_clear_namespace(buf, namespace, 0, -1)
   if M.text() == '' then
-    local inserting = api.nvim_get_current_buf() == buf and vim.fn.mode() == 'i'
-    local hints = inserting and ui.key_hints({ 'send_insert', 'send' }, { 'steer_insert', 'steer' })
-      or ui.key_hints({ 'send', 'send' }, { 'cancel', 'stop' }, { 'help', 'keys' })
-    api.nvim_buf_set_extmark(buf, namespace, 0, 0, { virt_text = { { hints, 'DshMuted' } }, virt_text_pos = 'eol' })
+    api.nvim_buf_set_extmark(buf, namespace, 0, 0, { virt_text = { { hints(), 'DshMuted' } }, virt_text_pos = 'eol' })
   end
 end
 
@@ -70,5 +82,7 @@ function M.recall(step)
   recalled = math.max(0, math.min(recalled + step, #prompts))
   set(prompts[#prompts + 1 - recalled] or draft)
 end
+
+events.on('state', M.update_placeholder)
 
 return M

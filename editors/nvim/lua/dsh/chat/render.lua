@@ -11,6 +11,9 @@ local LIVE_ROWS = 4
 local OPEN_ROWS = 16
 local INDENT = '  '
 
+--- The chat's width. A diff that would wrap is hard to read, so it starts folded.
+M.width = 80
+
 local tool_marks = {
   pending = { '… ', 'DshMuted' },
   running = { '● ', 'DshRunning' },
@@ -18,11 +21,11 @@ local tool_marks = {
   failed = { '✗ ', 'DshError' },
 }
 local outcomes = {
-  ['allowed-once'] = { '✓ Allowed ', 'DshSuccess' },
-  ['allowed-always'] = { '✓ Always allowed ', 'DshSuccess' },
-  rejected = { '✗ Denied ', 'DshError' },
-  cancelled = { '✗ Cancelled ', 'DshMuted' },
-  unavailable = { '✗ Unanswered ', 'DshMuted' },
+  ['allowed-once'] = { '✓ Allowed: ', 'DshSuccess' },
+  ['allowed-always'] = { '✓ Always allowed: ', 'DshSuccess' },
+  rejected = { '✗ Denied: ', 'DshError' },
+  cancelled = { '✗ Cancelled: ', 'DshMuted' },
+  unavailable = { '✗ Unanswered: ', 'DshMuted' },
 }
 local levels = { info = 'DshMuted', warning = 'DshWarning', error = 'DshError' }
 local diff_groups = { ['+'] = 'DshAddedSign', ['-'] = 'DshRemovedSign' }
@@ -58,7 +61,10 @@ local function add_diff(block, diff, path)
       if last_shown and last_shown < index - 1 then
         block:row({ { INDENT .. '⋮', 'DshMuted' } })
       end
-      block:row({ { INDENT .. text, diff_groups[text:sub(1, 1)] or 'DshMuted' } }, path and { path = path, line = line })
+      block:row(
+        { { INDENT .. text, diff_groups[text:sub(1, 1)] or 'DshMuted' } },
+        path and { path = path, line = line }
+      )
       last_shown = index
     end
     line = line + (text:find('^[+ ]') and 1 or 0)
@@ -138,7 +144,10 @@ function renderers.tool(block, text, data)
   local failed = data.status == 'failed' or (data.exitCode or 0) ~= 0
   -- Beside a diff, the output only tells the model that the edit was made.
   block:rows((failed or #diff == 0) and output or {}, INDENT, 'DshMuted')
-  local open = (failed or #diff > 0) and #block.lines - row <= OPEN_ROWS
+  local fits = vim.iter(block.lines):skip(row):all(function(line)
+    return #line <= M.width
+  end)
+  local open = (failed or (#diff > 0 and fits)) and #block.lines - row <= OPEN_ROWS
   block.fold = not open and row or nil
 end
 

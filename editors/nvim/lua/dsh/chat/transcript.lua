@@ -136,6 +136,7 @@ function M.draw()
   local following = vim.tbl_filter(function(win)
     return api.nvim_win_get_cursor(win)[1] == api.nvim_buf_line_count(buf)
   end, windows)
+  render.width = windows[1] and api.nvim_win_get_width(windows[1]) or render.width
   vim.bo[buf].modifiable = true
   write_changes(buf, windows)
   vim.bo[buf].modifiable = false

@@ -33,6 +33,7 @@ local shared_options = {
   wrap = true,
 }
 local chat_options = {
+  breakindentopt = 'list:-1',
   concealcursor = 'nc',
   conceallevel = 2,
   fillchars = 'fold: ,eob: ',
@@ -98,6 +99,7 @@ function M.ensure_buffers()
   if not (transcript.buf and api.nvim_buf_is_loaded(transcript.buf)) then
     local buf = create_buffer('chat', transcript.buf)
     vim.bo[buf].undolevels = -1
+    vim.bo[buf].formatlistpat = [[^\s*\(\d\+[.)]\|[-*❯?✓✗●]\) ]]
     transcript.adopt(buf)
     vim.bo[buf].filetype = 'dsh'
     api.nvim_create_autocmd('BufReadCmd', {
@@ -176,7 +178,8 @@ function M.show()
       pattern = { tostring(chat), tostring(below) },
       once = true,
       callback = vim.schedule_wrap(function()
-        if M.chat() == chat or window_of(prompt.buf) == below then
+        -- After `:only`, the one that is left is what the user wants to see.
+        if ui.code_window() and (M.chat() == chat or window_of(prompt.buf) == below) then
           M.close()
         end
       end),

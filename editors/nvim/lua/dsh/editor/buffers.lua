@@ -141,7 +141,7 @@ local function reload(document)
   end
   local tick = api.nvim_buf_get_changedtick(buf)
   local _, problem = ui.with_options(vim.go, { autoread = true, shortmess = vim.go.shortmess .. 'A' }, function()
-    if document.on_disk and vim.bo[buf].autoread ~= false then
+    if document.real_path and vim.bo[buf].autoread ~= false then
       vim.cmd.checktime({ buf, mods = { silent = true } })
     end
     if api.nvim_buf_get_changedtick(buf) == tick then

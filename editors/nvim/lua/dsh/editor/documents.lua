@@ -17,7 +17,7 @@ local MAX_BYTES = 48 * 1024 * 1024
 ---@field version integer
 ---@field attached? boolean
 ---@field lone_returns? boolean See `text.has_lone_return`.
----@field on_disk? boolean The file existed when it was last read or written.
+---@field real_path? string Nil if the file did not exist when it was last read or written.
 ---@field conflict? boolean The file changed under unsaved text before the server could notice.
 ---@field sent? { rows: integer, newline: string, ending: dsh.Position } The shape of the server's copy.
 ---@field change? { head: integer, tail: integer, rows: integer } Rows untouched at either end, and rows in all.
@@ -144,8 +144,8 @@ local function open(buf)
   local name = api.nvim_buf_get_name(buf)
   ---@type dsh.Document
   local document = { buf = buf, name = name, uri = vim.uri_from_fname(name), version = 0 }
-  document.on_disk = vim.uv.fs_stat(name) ~= nil
-  document.conflict = document.on_disk and vim.bo[buf].modified and changed_on_disk(buf)
+  document.real_path = vim.uv.fs_realpath(name)
+  document.conflict = document.real_path and vim.bo[buf].modified and changed_on_disk(buf)
   documents[buf] = document
   attach(document)
   mark_sent(document)
@@ -209,7 +209,7 @@ function M.find(uri)
   local found = vim.iter(open_documents):find(function(document)
     return document.name == name
   end) or vim.iter(open_documents):find(function(document)
-    return real ~= nil and vim.uv.fs_realpath(document.name) == real
+    return real ~= nil and document.real_path == real
   end)
   M.flush(found and found.buf)
   return found and documents[found.buf] == found and found or nil
@@ -228,7 +228,7 @@ function M.saved(buf)
   M.flush(buf)
   local document = documents[buf]
   if document then
-    document.on_disk, document.conflict = true, false
+    document.real_path, document.conflict = vim.uv.fs_realpath(document.name), false
     connection.notify('textDocument/didSave', { textDocument = { uri = document.uri } })
   end
 end
@@ -242,7 +242,7 @@ events.on('connected', function()
   on({ 'BufReadPost', 'BufNewFile', 'BufFilePost' }, '*', function(event)
     local document = documents[event.buf]
     if document and event.event == 'BufReadPost' then
-      document.on_disk, document.conflict = true, false
+      document.real_path, document.conflict = vim.uv.fs_realpath(document.name), false
     end
     touch(event.buf)
   end)
