@@ -49,7 +49,6 @@ local function set(text)
   for _, win in ipairs(vim.fn.win_findbuf(buf)) do
     api.nvim_win_set_cursor(win, { #lines, #lines[#lines] })
   end
-  M.update_placeholder()
 end
 
 --- Empties the prompt, and returns what it held.

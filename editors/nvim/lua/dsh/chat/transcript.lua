@@ -48,6 +48,20 @@ local function make_fold(win, entry, open)
   end)
 end
 
+--- Replaces rows, and keeps new ones out of the folds next to them. `nvim_buf_set_lines` would add
+--- them to the fold below; appending a single line in insert mode, to the fold above.
+---@param buf integer
+---@param first integer
+---@param last integer
+---@param lines string[]
+local function set_rows(buf, first, last, lines)
+  if first == last and #lines > 0 then
+    vim.fn.appendbufline(buf, first, { '', '' })
+    last = first + 2
+  end
+  api.nvim_buf_set_lines(buf, first, last, true, lines)
+end
+
 --- Puts a block in the place of the entry's old one, and writes only the lines that differ.
 ---@param buf integer
 ---@param entry dsh.Entry
@@ -56,21 +70,26 @@ end
 local function replace(buf, entry, block, windows)
   local old = entry.block
   local before, after = old and old.lines or {}, block and block.lines or {}
-  -- A fold goes away only with all of its lines.
-  local limit = math.min(#before, #after, old and old.fold and old.fold - 1 or math.huge)
   local same = 0
-  while same < limit and before[same + 1] == after[same + 1] do
+  while same < #before and before[same + 1] == after[same + 1] do
     same = same + 1
   end
-  local was_open = {}
-  for _, win in ipairs(old and old.fold and windows or {}) do
-    was_open[win] = api.nvim_win_call(win, function()
-      return vim.fn.foldclosed(entry.row + assert(old).fold) == -1
-    end)
+  if same == #before and same == #after and (old and old.fold) == (block and block.fold) then
+    entry.block, entry.stale = block, false
+    return
   end
-  if same < #before or same < #after then
-    api.nvim_buf_set_lines(buf, entry.row + same, entry.row + #before, true, vim.list_slice(after, same + 1))
+  local last, was_open = entry.row + #before, {}
+  if old and old.fold then
+    for _, win in ipairs(windows) do
+      was_open[win] = api.nvim_win_call(win, function()
+        return vim.fn.foldclosed(entry.row + old.fold) == -1
+      end)
+    end
+    -- A fold goes away when its lines are deleted, but not when they are replaced.
+    same, last = math.min(same, old.fold - 1), entry.row + old.fold - 1
+    api.nvim_buf_set_lines(buf, last, entry.row + #before, true, {})
   end
+  set_rows(buf, entry.row + same, last, vim.list_slice(after, same + 1))
   entry.block, entry.stale = block, false
   for _, win in ipairs(block and block.fold and windows or {}) do
     make_fold(win, entry, was_open[win])

@@ -81,6 +81,11 @@ local function fit_prompt()
   end
 end
 
+local refresh_prompt = events.batched(0, function()
+  prompt.update_placeholder()
+  fit_prompt()
+end)
+
 ---@param kind 'chat'|'prompt'
 ---@param old? integer
 ---@return integer
@@ -114,14 +119,8 @@ function M.ensure_buffers()
     prompt.buf = create_buffer('prompt', prompt.buf)
     vim.bo[prompt.buf].filetype = 'dshprompt'
     prompt.update_placeholder()
-    api.nvim_create_autocmd({ 'TextChanged', 'TextChangedI', 'TextChangedP', 'ModeChanged' }, {
-      group = group,
-      buffer = prompt.buf,
-      callback = function()
-        prompt.update_placeholder()
-        fit_prompt()
-      end,
-    })
+    api.nvim_buf_attach(prompt.buf, false, { on_lines = refresh_prompt })
+    api.nvim_create_autocmd('ModeChanged', { group = group, buffer = prompt.buf, callback = refresh_prompt })
   end
 end
 

@@ -59,7 +59,9 @@ local function update_hint()
   local buf, line = api.nvim_get_current_buf(), vim.fn.line('.')
   if vim.list_contains(vim.tbl_values(drawn), buf) then
     local on_hunk = vim.fn.mode() == 'n' and M.in_lines(buf, line, line)[1]
-    draw.hint(buf, on_hunk and line or nil, keys.hints(buf))
+    local window = vim.fn.getwininfo(api.nvim_get_current_win())[1]
+    local width = math.max(window.width - window.textoff, 1)
+    draw.hint(buf, on_hunk and line or nil, keys.hints(buf, width - vim.fn.virtcol('$') % width - 1))
   end
 end
 

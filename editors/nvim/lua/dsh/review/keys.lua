@@ -46,15 +46,19 @@ function M.unbind(buf)
   bound[buf] = nil
 end
 
---- Names the keys that the buffer really has.
+--- Names the keys that the buffer really has, as far as they fit.
 ---@param buf integer
+---@param width integer
 ---@return string
-function M.hints(buf)
+function M.hints(buf, width)
   local hints = vim.tbl_filter(function(hint)
     return vim.iter(bound[buf] or {}):any(function(map)
       return map.action == hint[1] and map.mode == 'n'
     end)
   end, { { 'keep', 'keep' }, { 'reject', 'reject' }, { 'comment', 'comment' }, { 'next_hunk', 'next' } })
+  while hints[1] and vim.fn.strdisplaywidth(ui.key_hints(unpack(hints))) > width do
+    table.remove(hints)
+  end
   return ui.key_hints(unpack(hints))
 end
 
