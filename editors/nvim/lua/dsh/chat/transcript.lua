@@ -56,7 +56,7 @@ end
 ---@param lines string[]
 local function set_rows(buf, first, last, lines)
   if first == last and #lines > 0 then
-    vim.fn.appendbufline(buf, first, { '', '' })
+    vim.fn.appendbufline(buf, first, { '', '' } --[[@as any]])
     last = first + 2
   end
   api.nvim_buf_set_lines(buf, first, last, true, lines)

@@ -203,6 +203,7 @@ end
 ---@param uri string
 ---@return dsh.Document?
 function M.find(uri)
+  M.flush()
   local name = vim.uri_to_fname(uri)
   local real = vim.uv.fs_realpath(name)
   local open_documents = vim.tbl_values(documents)
@@ -211,8 +212,10 @@ function M.find(uri)
   end) or vim.iter(open_documents):find(function(document)
     return real ~= nil and document.real_path == real
   end)
-  M.flush(found and found.buf)
-  return found and documents[found.buf] == found and found or nil
+  if found then
+    M.flush(found.buf)
+    return documents[found.buf] == found and found or nil
+  end
 end
 
 --- Sends the whole text, when the server's copy has proved wrong.

@@ -43,7 +43,15 @@ local function draw_hunk(buf, hunk)
   local last = math.min(range['end'].line - (range['end'].character == 0 and 1 or 0), rows - 1)
   local adds = hunk.newText ~= ''
   local above = range.start.line < rows
-  if hunk.oldText ~= '' then
+  if hunk.note then
+    api.nvim_buf_set_extmark(
+      buf,
+      namespace,
+      first,
+      0,
+      { virt_lines = { { { hunk.note, 'DshWarning' } } }, virt_lines_above = true }
+    )
+  elseif hunk.oldText ~= '' then
     api.nvim_buf_set_extmark(
       buf,
       namespace,

@@ -8,6 +8,9 @@ local list_id
 ---@param status dsh.FileStatus
 ---@return string
 local function describe(hunk, status)
+  if hunk.note then
+    return hunk.note
+  end
   local function count(text)
     return select(2, text:gsub('[^\n]$', '\n'):gsub('\n', ''))
   end
