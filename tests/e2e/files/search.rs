@@ -7,7 +7,7 @@ async fn searches_skip_what_is_ignored_unless_it_is_named() -> Result<()> {
         .file(".git/x.rs", "needle\n")
         .file(".hidden.rs", "needle\r\n")
         .file("a.bin", "\0needle\n");
-    let scene = scene.file("src/b.rs", "x\nneedle\n").file("src/deep/c.txt", "needle\n");
+    let scene = scene.file("src/b.rs", "x\rneedle\r").file("src/deep/c.txt", "needle\n");
     let client = scene.start().await?;
 
     let steps = [

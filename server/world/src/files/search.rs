@@ -65,10 +65,15 @@ pub(super) fn grep(query: &GrepQuery, stop: &CancellationToken) -> Result<Greppe
         move |path: &Path, content: Content| {
             let mut lines = Vec::new();
             let sink = sinks::Lossy(|number, line| {
-                lines.push((
-                    number,
-                    around_match(matcher, without_line_end(line), query.line_bytes),
-                ));
+                // The searcher breaks lines only at LF, and `read` at a lone CR too.
+                let parts = without_line_end(line).split('\r').zip(number..);
+                let is_whole = !without_line_end(line).contains('\r');
+                let found = parts
+                    .filter(|(part, _)| {
+                        is_whole || matcher.is_match(part.as_bytes()).unwrap_or(false)
+                    })
+                    .map(|(part, number)| (number, around_match(matcher, part, query.line_bytes)));
+                lines.extend(found.take(query.limit));
                 Ok(count.fetch_add(1, Relaxed) < query.limit && !stop.is_cancelled())
             });
             // As in any grep, a file that cannot be read does not fail the search.
