@@ -60,6 +60,27 @@ async fn a_comment_is_acted_on_with_progress_and_left_unsaved() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_diagnostic_is_fixed_and_each_change_kept_or_rejected() -> Result<()> {
+    let (scene, editor) = editing("a=\n1\n2\n3\nb=\n", Kind::Stock).await?;
+    scene.model.script([edit("a.txt", "a=", "a=1"), edit("a.txt", "b=", "b=2"), says("Fixed.")]);
+    let at = json!({"line": 0, "character": 2});
+    let diagnostics = json!([{"range": {"start": at, "end": at}, "message": "no value"}]);
+
+    choose(&editor, &actions(&scene, &editor, 0, diagnostics).await?, "dsh: Fix \"no value\"")
+        .await?;
+    message(&editor, 0).await?;
+    assert!(scene.model.request(0).contains("no value"));
+    choose(&editor, &actions(&scene, &editor, 4, json!([])).await?, "dsh: Reject this change")
+        .await?;
+    choose(&editor, &actions(&scene, &editor, 0, json!([])).await?, "dsh: Keep this change")
+        .await?;
+
+    assert_eq!(editor.buffer("a.txt").await, "a=1\n1\n2\n3\nb=\n");
+    assert_lacks(json!(actions(&scene, &editor, 0, json!([])).await?).to_string(), "Keep");
+    editor.shutdown().await
+}
+
+#[tokio::test]
 async fn an_explanation_opens_as_a_page_that_goes_with_the_server() -> Result<()> {
     let (scene, editor) = editing("n=1\n", Kind::Stock).await?;
     scene.model.script([says("It sets `n`.")]);
