@@ -24,6 +24,12 @@ function M.cancel()
   require('dsh.app').cancel()
 end
 
+--- Adds tools for the agent, and slash commands. A name that is registered again is replaced.
+---@param extensions dsh.Extensions
+function M.register(extensions)
+  require('dsh.extensions').register(extensions)
+end
+
 --- The current session in figures, or nil when there is none.
 ---@return dsh.Status?
 function M.status()
