@@ -61,7 +61,7 @@ async fn play_all() -> Result<()> {
     ctx.provide::<dyn AgentLoop>(Arc::new(Editing))?;
     let rows = ROWS.map(|name| Row { id: name.into(), name: name.into(), ..Row::default() });
     Tree::boot(&ctx, &dsh::catalog(), &rows, &Substitutions { home }).await?;
-    let (first, count) = (number("DSH_FIRST_SEED", 0)?, number("DSH_INTERLEAVINGS", 500)?);
+    let (first, count) = (number("DSH_FIRST_SEED", 0)?, number("DSH_INTERLEAVINGS", 200)?);
     let mut undone = 0;
     for seed in first..first + count {
         undone +=

@@ -94,8 +94,7 @@ impl Plugin for SnapshotsPlugin {
             let snapshots = shared.clone();
             async move {
                 if let Some(window) = end_background(&event.agent) {
-                    let (shared, ended) = (snapshots.clone(), window.clone());
-                    spawn_blocking(move || shared.turn(&ended, Phase::Paused)).await?;
+                    snapshots.turn(&window, Phase::Paused).await?;
                     log(&event.agent, commit::background(&event.agent, &window));
                     begin_background(&snapshots, &event.agent);
                 }
@@ -144,8 +143,7 @@ async fn around_command(
     let window = begun.inspect_err(|error| log(&owner, [failed(error)]));
     let output = next.run(event).await;
     if let Ok(window) = window {
-        let ended = window.clone();
-        spawn_blocking(move || snapshots.turn(&ended, Phase::Paused)).await?;
+        snapshots.turn(&window, Phase::Paused).await?;
         held(&call.agent).lock().finished.insert(call.id.clone(), window);
     }
     output
@@ -157,20 +155,20 @@ async fn begin(
     agent: &Arc<Agent>,
     owner: &Arc<Agent>,
 ) -> Result<Arc<Window>> {
-    let secrets = match agent.ctx.lookup::<dyn Safety>() {
-        Some(safety) => safety.secrets(agent),
-        None => Arc::new(|_: &_| false),
-    };
     let window = snapshots.window(owner.id(), agent.roots(), Phase::Paused);
-    let (snapshots, begun, held) = (snapshots.clone(), window.clone(), held(agent));
-    let has_given_up = spawn_blocking(move || {
-        let trees = snapshots.cover(&begun, &secrets)?;
-        snapshots.turn(&begun, Phase::Command);
-        let has_given_up = trees.iter().any(|tree| tree.lock().has_given_up());
-        held.lock().trees = trees;
-        anyhow::Ok(has_given_up)
-    });
-    let too_many = has_given_up.await??.then(|| TOO_MANY.to_owned());
+    let trees = match snapshots.covered(&window) {
+        Some(trees) => trees,
+        None => {
+            let secrets = match agent.ctx.lookup::<dyn Safety>() {
+                Some(safety) => safety.secrets(agent),
+                None => Arc::new(|_: &_| false),
+            };
+            let (snapshots, window) = (snapshots.clone(), window.clone());
+            spawn_blocking(move || snapshots.cover(&window, &secrets)).await??
+        }
+    };
+    held(agent).lock().trees = trees;
+    let too_many = snapshots.turn(&window, Phase::Command).await?.then(|| TOO_MANY.to_owned());
     let background = end_background(agent).and_then(|window| commit::background(owner, &window));
     log(owner, too_many.into_iter().chain(background));
     Ok(window)

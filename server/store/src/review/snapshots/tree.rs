@@ -148,11 +148,20 @@ impl Tree {
         self.entries > self.config.max_files
     }
 
-    /// What has changed since the last call.
-    pub(super) fn refresh(&mut self) -> Vec<Difference> {
+    /// Whether a refresh has anything to look at.
+    pub(super) fn is_stirred(&mut self) -> bool {
         let news = self.watcher.as_mut().map(Watcher::news).unwrap_or_default();
         self.unwatched.extend(news.unwatched);
-        self.queue.extend(self.unwatched.iter().cloned().chain(news.changed));
+        self.queue.extend(news.changed);
+        !self.queue.is_empty() || !self.unwatched.is_empty()
+    }
+
+    /// What has changed since the last call.
+    pub(super) fn refresh(&mut self) -> Vec<Difference> {
+        if !self.is_stirred() {
+            return Vec::new();
+        }
+        self.queue.extend(self.unwatched.iter().cloned());
         if self.queue.iter().any(|path| is_ignore_file(path)) {
             self.rules = rules_of(&self.root);
         }

@@ -14,12 +14,13 @@ use super::tree::{Difference, Tree};
 
 /// Sessions of one process share the copy of a root. It goes with the last of them.
 pub(super) type SharedTree = Arc<Mutex<Tree>>;
+type Trees = HashMap<PathBuf, Weak<Mutex<Tree>>>;
 
 pub(super) struct Snapshots {
     pub(super) config: Config,
     data: PathBuf,
-    /// Locked for a whole scan, so only on a thread that may block.
-    trees: Mutex<HashMap<PathBuf, Weak<Mutex<Tree>>>>,
+    /// Locked for a whole scan, so only a thread that may block waits for it.
+    trees: Mutex<Trees>,
     windows: Mutex<Vec<Weak<Window>>>,
 }
 
@@ -90,15 +91,38 @@ impl Snapshots {
         window.roots.iter().map(tree_of).collect()
     }
 
-    /// Blocks. Hands what has changed to the windows as they were, then moves one to `phase`.
-    pub(super) fn turn(&self, window: &Window, phase: Phase) {
-        let trees = self.trees.lock();
-        let windows = self.windows();
-        for tree in trees.values().filter_map(Weak::upgrade) {
-            let differences = tree.lock().refresh();
-            differences.iter().for_each(|difference| hand_out(difference, &windows));
+    /// The copies of the window's roots, if they all exist and nobody is scanning.
+    pub(super) fn covered(&self, window: &Window) -> Option<Vec<SharedTree>> {
+        let trees = self.trees.try_lock()?;
+        window.roots.iter().map(|root| trees.get(root)?.upgrade()).collect()
+    }
+
+    /// Hands what has changed to the windows as they were, then moves one to `phase`. Returns
+    /// whether one of its roots is too large to cover. If nothing changed, no thread is woken.
+    pub(super) async fn turn(self: &Arc<Self>, window: &Arc<Window>, phase: Phase) -> Result<bool> {
+        if let Some(trees) = self.trees.try_lock()
+            && !trees.values().filter_map(Weak::upgrade).any(|tree| tree.lock().is_stirred())
+        {
+            return Ok(window.move_to(phase, &trees));
         }
-        window.seen.lock().phase = phase;
+        let (snapshots, window) = (self.clone(), window.clone());
+        let refresh = move || {
+            let (trees, windows) = (snapshots.trees.lock(), snapshots.windows());
+            for tree in trees.values().filter_map(Weak::upgrade) {
+                let differences = tree.lock().refresh();
+                differences.iter().for_each(|difference| hand_out(difference, &windows));
+            }
+            window.move_to(phase, &trees)
+        };
+        Ok(tokio::task::spawn_blocking(refresh).await?)
+    }
+}
+
+impl Window {
+    fn move_to(&self, phase: Phase, trees: &Trees) -> bool {
+        self.seen.lock().phase = phase;
+        let mut own = self.roots.iter().filter_map(|root| trees.get(root)?.upgrade());
+        own.any(|tree| tree.lock().has_given_up())
     }
 }
 
