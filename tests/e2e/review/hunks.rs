@@ -131,3 +131,16 @@ async fn rejecting_gives_back_the_very_bytes() -> Result<()> {
     }
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn thousands_of_hunks_stay_apart_after_typing_at_both_ends() -> Result<()> {
+    let text: String = (0..5000).map(|number| format!("old {number}\n-\n")).collect();
+    let scene = Scene::new([]).await?.file("a.txt", &text);
+    let client = scene.start().await?;
+    turn(&scene, &client, "Rename", [bash("sed -i s/old/new/ a.txt")]).await?;
+    scene.write("a.txt", format!("top\n{}end\n", scene.disk("a.txt")?));
+
+    assert_eq!(said(&client, "/review reject").await?, "Rejected 5000 hunks.");
+    assert_eq!(scene.disk("a.txt")?, format!("top\n{text}end\n"));
+    client.shutdown().await
+}

@@ -1,11 +1,14 @@
 //! Differences between texts, in whole lines. Only LF ends a line here, so joining lines never
 //! fuses two of them.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use dsh_core::files::{common_ends, diff_lines, without_line_end};
 use serde::{Deserialize, Serialize};
 use similar::DiffTag;
+
+const LONG_DIFF_LINES: usize = 1000;
 
 /// Puts `text` in place of `removed` lines, from `line` on. Lines count from 0, in the old text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,18 +70,16 @@ fn edits(old: &str, new: &str, key: fn(&str) -> &str) -> Vec<LineEdit> {
             _ => edits.push(LineEdit { line, removed: old.len(), text, respelled }),
         }
     };
-    // An insertion's place in the old text is counted here, from what came before it.
-    let mut at = 0;
-    for operation in diff_lines(&old_keys, &new_keys) {
-        let (old, new) = (at..at + operation.old_range().len(), operation.new_range());
-        at = old.end;
-        if operation.tag() != DiffTag::Equal {
-            push(old, new, false);
-            continue;
+    let (mut old_done, mut new_done) = (0, 0);
+    let ends = (old_lines.len(), new_lines.len());
+    for (old, new) in shared(&old_keys, &new_keys).into_iter().chain([ends]) {
+        if (old, new) != (old_done, new_done) {
+            push(old_done..old, new_done..new, false);
         }
-        for (old, new) in old.zip(new).filter(|(old, new)| old_lines[*old] != new_lines[*new]) {
+        if old_lines.get(old) != new_lines.get(new) {
             push(old..old + 1, new..new + 1, true);
         }
+        (old_done, new_done) = (old + 1, new + 1);
     }
     edits
 }
@@ -87,8 +88,25 @@ fn edits(old: &str, new: &str, key: fn(&str) -> &str) -> Vec<LineEdit> {
 pub(super) fn matches(old: &[&str], new: &[&str]) -> Vec<(usize, usize)> {
     let [old, new] =
         [old, new].map(|lines| lines.iter().map(|line| without_line_end(line)).collect::<Vec<_>>());
+    shared(&old, &new)
+}
+
+/// In long lists, lines that only one side has are set aside first. Thousands of scattered edits
+/// then leave little to compare, and the diff does not run out of time and turn coarse.
+fn shared(old: &[&str], new: &[&str]) -> Vec<(usize, usize)> {
+    let is_long = old.len() + new.len() > LONG_DIFF_LINES;
+    let [(old_places, old), (new_places, new)] = [(old, new), (new, old)].map(|(own, other)| {
+        let other: HashSet<_> = other.iter().filter(|_| is_long).collect();
+        let candidates =
+            own.iter().enumerate().filter(|(_, line)| !is_long || other.contains(line));
+        candidates.map(|(place, line)| (place, *line)).unzip::<_, _, Vec<_>, Vec<_>>()
+    });
+    if old == new {
+        return old_places.into_iter().zip(new_places).collect();
+    }
     let equal = diff_lines(&old, &new).into_iter().filter(|each| each.tag() == DiffTag::Equal);
-    equal.flat_map(|each| each.old_range().zip(each.new_range())).collect()
+    let pairs = equal.flat_map(|each| each.old_range().zip(each.new_range()));
+    pairs.map(|(old, new)| (old_places[old], new_places[new])).collect()
 }
 
 /// Runs of ASCII letters and digits, and each other character that is not a space.
