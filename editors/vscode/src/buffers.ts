@@ -50,7 +50,10 @@ async function write(document: vscode.TextDocument): Promise<boolean> {
   return document.save();
 }
 
-async function edit({ uri, version, edits, save }: BufferEditParams): Promise<BufferEditResult> {
+async function edit(
+  { uri, version, edits, save }: BufferEditParams,
+  sync: DocumentSync,
+): Promise<BufferEditResult> {
   const document = findDocument(uri);
   const refuse = (reason: string): BufferEditResult => ({
     applied: false,
@@ -58,8 +61,10 @@ async function edit({ uri, version, edits, save }: BufferEditParams): Promise<Bu
     reason,
   });
   if (document?.version !== version) return refuse(STALE);
-  if (edits.some(({ range, oldText }) => document.getText(toRange(range)) !== oldText))
+  if (edits.some(({ range, oldText }) => document.getText(toRange(range)) !== oldText)) {
+    sync.resend(document);
     return refuse(STALE);
+  }
   if (isReadOnly(document))
     return refuse("The file is read-only in VS Code, by the setting files.readonlyInclude.");
 
@@ -116,7 +121,7 @@ async function reload(document: vscode.TextDocument): Promise<string | undefined
 
 export function serveBuffers(server: Server, sync: DocumentSync): void {
   const sendState = (): void => sync.sendState();
-  server.serve("dsh/buffer/edit", (params) => edit(params).finally(sendState));
+  server.serve("dsh/buffer/edit", (params) => edit(params, sync).finally(sendState));
   server.serve("dsh/buffer/save", (params) => withBuffer(params, save).finally(sendState));
   server.serve("dsh/buffer/reload", (params) => withBuffer(params, reload).finally(sendState));
 }

@@ -13,6 +13,7 @@ import { waitUntil } from "./wait";
 const REPORT_WINDOW_MS = 5000;
 /** Servers often report syntax first and types a moment later. */
 const SETTLE_MS = 200;
+const PROSE = ["plaintext", "markdown"];
 
 /** The reports to await after a change: two, if the first might describe the change before. */
 interface Awaited {
@@ -73,7 +74,7 @@ export class Diagnostics {
   /** An edit to a file that nothing checks should not wait. */
   private async isChecked(document: vscode.TextDocument): Promise<boolean> {
     if (this.reportingLanguages.has(document.languageId)) return true;
-    return document.languageId !== "markdown" && (await documentSymbols(document.uri)).length > 0;
+    return !PROSE.includes(document.languageId) && (await documentSymbols(document.uri)).length > 0;
   }
 
   private async awaitReport(document: vscode.TextDocument, waitMs: number): Promise<void> {

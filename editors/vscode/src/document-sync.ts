@@ -81,6 +81,13 @@ export class DocumentSync {
     this.stateChanges.fire();
   }
 
+  /** Sends a buffer's whole text again, for when the server's copy has drifted. */
+  resend(document: vscode.TextDocument): void {
+    this.announce("didClose", document);
+    this.open(document);
+    this.sentState = "";
+  }
+
   private follows(document: vscode.TextDocument): boolean {
     return this.server.link?.state === "up" && isSynced(document);
   }

@@ -25,7 +25,17 @@ export async function openFile({
 }
 
 export async function openUrl(url: string): Promise<void> {
-  if (webUrl(url)) await vscode.env.openExternal(vscode.Uri.parse(url));
+  if (!webUrl(url)) return;
+  // VS Code in a browser sends a loopback link through its proxy, which loses the token of `/web`.
+  if (vscode.env.uiKind === vscode.UIKind.Web && url.startsWith("http://127.0.0.1:")) {
+    const copy = await vscode.window.showInformationMessage(
+      "Open this link in a browser on the machine where dsh runs.",
+      "Copy Link",
+    );
+    if (copy) await vscode.env.clipboard.writeText(url);
+  } else {
+    await vscode.env.openExternal(vscode.Uri.parse(url));
+  }
 }
 
 export async function insert(editor: vscode.TextEditor | undefined, text: string): Promise<void> {

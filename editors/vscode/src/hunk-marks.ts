@@ -40,10 +40,11 @@ function ghost(hunk: Hunk, document: vscode.TextDocument): vscode.DecorationOpti
 function lenses(ref: HunkRef): vscode.CodeLens[] {
   const { start } = toRange(ref.hunk.range);
   const removed = linesOf(ref.hunk.oldText).length;
+  const detail = ref.hunk.note ?? (removed > 0 ? `${plural(removed, "line")} removed` : undefined);
   const actions = {
-    "dsh.keepHunk": "$(check) Keep",
-    "dsh.rejectHunk": "$(discard) Reject",
-    "dsh.showHunkDiff": removed > 0 ? `Diff (${plural(removed, "line")} removed)` : "Diff",
+    "dsh.keepHunk": "$(check)\u00a0Keep",
+    "dsh.rejectHunk": "$(discard)\u00a0Reject",
+    "dsh.showHunkDiff": detail ? `Diff (${detail})` : "Diff",
   };
   return Object.entries(actions).map(
     ([command, title]) =>

@@ -6,8 +6,9 @@ import { useMemo, useState } from "preact/hooks";
 import { decodePercents, webUrl } from "../text";
 import { FileLink } from "../ui/buttons";
 import { CodeBlock } from "./code-block";
-import { type Block, StreamParser } from "./parser";
+import { type Block, parseInline, type References, StreamParser } from "./parser";
 
+const GROUP_SIZE = 32;
 const TASK = /^\[([ xX~-])\] /;
 const LOCATION = /^(.*?)(?:(?::|#L)(\d+)(?:[:-]L?\d+)?)?$/s;
 /** Inline code that names a file: `src/a.rs`, or `a.rs:12`. */
@@ -36,16 +37,27 @@ function link(href: string, children: ComponentChild): ComponentChild {
   return FOREIGN.test(location) ? children : fileLink(location, children);
 }
 
-function listItem(children: ComponentChild[]): VNode {
-  const [first, ...rest] = children.flat();
-  const mark = typeof first === "string" ? TASK.exec(first)?.[1] : undefined;
-  if (typeof first !== "string" || mark === undefined) return <li>{children}</li>;
-  const state = mark === " " ? "open" : /x/i.test(mark) ? "done" : "started";
+function Inline({ text, references }: { text: string; references: References }): VNode {
+  return useMemo(() => <>{draw(parseInline(text, references))}</>, [text, references]);
+}
+
+/** Marks the list items that start with a check box, and takes the box out of their text. */
+function markTasks(block: Block): void {
+  block.forEach((item, index) => {
+    const inline = item.type === "list_item_open" ? block[index + 2] : undefined;
+    const mark = inline?.type === "inline" ? TASK.exec(inline.content)?.[1] : undefined;
+    if (!inline || mark === undefined) return;
+    inline.content = inline.content.replace(TASK, "");
+    item.attrSet("task", mark === " " ? "open" : /x/i.test(mark) ? "done" : "started");
+  });
+}
+
+function listItem(task: string, children: ComponentChild[]): VNode {
+  if (!task) return <li>{children}</li>;
   return (
-    <li class={`task ${state}`}>
-      <span class="task-box" role="img" aria-label={state} />
-      {first.replace(TASK, "")}
-      {rest}
+    <li class={`task ${task}`}>
+      <span class="task-box" role="img" aria-label={task} />
+      {children}
     </li>
   );
 }
@@ -55,12 +67,12 @@ function attribute(token: Token, name: string): string {
 }
 
 function container(token: Token, children: ComponentChild[]): ComponentChild {
-  if (token.hidden) return children.flat();
+  if (token.hidden) return children;
   switch (token.tag) {
     case "a":
       return link(attribute(token, "href"), children);
     case "li":
-      return listItem(children);
+      return listItem(attribute(token, "task"), children);
     case "ol":
       return <ol start={Number(attribute(token, "start") || 1)}>{children}</ol>;
     case "table":
@@ -81,11 +93,11 @@ function container(token: Token, children: ComponentChild[]): ComponentChild {
   }
 }
 
-function leaf(token: Token): ComponentChild {
+function leaf(token: Token, references: References): ComponentChild {
   const { content } = token;
   switch (token.type) {
     case "inline":
-      return draw(token.children ?? []);
+      return <Inline text={content} references={references} />;
     case "fence":
     case "code_block":
       return <CodeBlock code={content} language={/[\w+#-]*/.exec(token.info.trim())?.[0] ?? ""} />;
@@ -108,7 +120,7 @@ function leaf(token: Token): ComponentChild {
   }
 }
 
-function draw(tokens: Token[]): ComponentChild[] {
+function draw(tokens: Token[], references?: References): ComponentChild[] {
   const outer: { token: Token; siblings: ComponentChild[] }[] = [];
   let children: ComponentChild[] = [];
   for (const token of tokens) {
@@ -120,7 +132,7 @@ function draw(tokens: Token[]): ComponentChild[] {
       outer.push({ token, siblings: children });
       children = [];
     } else {
-      children.push(leaf(token));
+      children.push(leaf(token, references));
     }
   }
   return children;
@@ -129,15 +141,22 @@ function draw(tokens: Token[]): ComponentChild[] {
 /** Preact skips an element that it has seen, so a settled block costs nothing to draw again. */
 const drawn = new WeakMap<Block, ComponentChild>();
 
-function drawBlock(block: Block): ComponentChild {
-  if (!drawn.has(block)) drawn.set(block, draw(block)[0]);
+function drawBlock(block: Block, references: References): ComponentChild {
+  if (!drawn.has(block)) {
+    markTasks(block);
+    drawn.set(block, draw(block, references)[0]);
+  }
   return drawn.get(block);
 }
 
 export function Markdown({ text }: { text: string }): VNode {
   const [parser] = useState(() => new StreamParser());
-  return useMemo(
-    () => <div class="markdown">{parser.parse(text).map(drawBlock)}</div>,
-    [parser, text],
-  );
+  return useMemo(() => {
+    const blocks = parser.parse(text).map((block) => drawBlock(block, parser.references));
+    // In groups, which the browser skips while they are out of view.
+    const groups = Array.from({ length: Math.ceil(blocks.length / GROUP_SIZE) }, (_, index) => (
+      <div class="blocks">{blocks.slice(index * GROUP_SIZE, (index + 1) * GROUP_SIZE)}</div>
+    ));
+    return <div class="markdown">{groups}</div>;
+  }, [parser, text]);
 }

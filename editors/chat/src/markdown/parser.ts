@@ -1,9 +1,23 @@
 import MarkdownIt, { type Env, type Token } from "markdown-it";
 
 /** Raw HTML stays text. Links are judged where they are drawn. */
-const markdown = new MarkdownIt({ html: false, linkify: true });
-markdown.linkify.set({ fuzzyLink: false, fuzzyEmail: false });
-markdown.validateLink = () => true;
+function parser(): InstanceType<typeof MarkdownIt> {
+  const markdown = new MarkdownIt({ html: false, linkify: true });
+  markdown.linkify.set({ fuzzyLink: false, fuzzyEmail: false });
+  markdown.validateLink = () => true;
+  return markdown;
+}
+
+// Inline text is parsed apart, so that a long list or table redoes only the item that grew.
+const blockParser = parser();
+blockParser.core.ruler.disable(["inline", "linkify", "text_join"]);
+const inlineParser = parser();
+
+export type References = Env["references"];
+
+export function parseInline(text: string, references: References): Token[] {
+  return inlineParser.parseInline(text, { references })[0]?.children ?? [];
+}
 
 /** The tokens of one top-level block. */
 export type Block = Token[];
@@ -28,6 +42,8 @@ function offsetOfLine(text: string, line: number): number {
 
 /** Parses a growing text. Finished blocks keep their identity, so a delta costs what it adds. */
 export class StreamParser {
+  /** The link definitions of the text that was parsed last. */
+  references: References;
   private settled: Block[] = [];
   private settledText = "";
 
@@ -35,10 +51,11 @@ export class StreamParser {
     if (!text.startsWith(this.settledText)) this.forget();
     const tail = text.slice(this.settledText.length);
     const env: Env = {};
-    const blocks = splitBlocks(markdown.parse(tail, env));
+    const blocks = splitBlocks(blockParser.parse(tail, env));
+    this.references = env.references;
     if (env.references) {
       // A link definition bears on every block, so nothing settles.
-      const whole = this.settled.length === 0 ? blocks : splitBlocks(markdown.parse(text, {}));
+      const whole = this.settled.length === 0 ? blocks : splitBlocks(blockParser.parse(text, {}));
       this.forget();
       return whole;
     }

@@ -112,7 +112,7 @@ function Pending({ node }: { node: NodeOf<"approval"> }): VNode {
       </div>
       <input
         aria-label="Reject with a comment"
-        placeholder="Or reject, and say what to do instead"
+        placeholder="Or reject with a comment"
         value={comment}
         onInput={(event) => setComment(event.currentTarget.value)}
         onKeyDown={(event) =>

@@ -245,7 +245,9 @@ export class Chat {
     await Promise.all(sessions.length > 0 ? sessions : [this.startNew()]);
     this.restored.value = true;
     const routes = await this.keyedRoutes();
-    if (!routes.some((route) => route.ready)) this.keyRoutes.value = routes;
+    // Someone who has chatted without a key has a local model; a failed turn offers the form again.
+    const firstRun = this.history.value.length === 0 && !routes.some((route) => route.ready);
+    if (firstRun) this.keyRoutes.value = routes;
     // A profile may leave renderers out; every node still has its text.
     const { renderers } = await this.request("dsh/chat/renderers", {}).catch(() => ({
       renderers: [],

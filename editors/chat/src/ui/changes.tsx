@@ -74,7 +74,7 @@ function ChangedFile({ file }: { file: ReviewFile }): VNode {
         file.hunks.map((hunk) => (
           <div key={hunk.id} class="hunk">
             <div class="row">
-              <span class="muted grow">Line {hunk.range.start.line + 1}</span>
+              <span class="muted grow">{hunk.note ?? `Line ${hunk.range.start.line + 1}`}</span>
               <Verdict
                 name={`the change at line ${hunk.range.start.line + 1}`}
                 scope={{ hunkIds: [hunk.id] }}

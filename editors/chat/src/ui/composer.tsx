@@ -54,7 +54,8 @@ export function Composer(): VNode {
   const accept = (item: Completion | undefined): void => {
     const input = field.current;
     if (!input || !item) return;
-    input.setRangeText(item.insertText, item.start, input.selectionStart, "end");
+    const text = item.kind === "folder" ? item.insertText : `${item.insertText.trimEnd()} `;
+    input.setRangeText(text, item.start, input.selectionStart, "end");
     draft.text.value = input.value;
     if (item.kind === "folder" || item.kind === "command")
       completion.update(input.value, input.selectionStart);

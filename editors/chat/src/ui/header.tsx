@@ -94,7 +94,11 @@ export function Header(): VNode {
         label="Past chats"
         onClick={() => (chat.browsing.value = !chat.browsing.value)}
       />
-      <IconButton icon={Plus} label="New chat" onClick={() => chat.attempt(chat.startNew())} />
+      <IconButton
+        icon={Plus}
+        label="Start a new chat"
+        onClick={() => chat.attempt(chat.startNew())}
+      />
     </header>
   );
 }

@@ -48,7 +48,7 @@ export function MeterView(): VNode | null {
           />
         </svg>
       )}
-      {share === undefined ? tokens(contextTokens) : percent(share)}
+      {tokens(contextTokens)}
       {cost && ` · ${cost}`}
       <dl class="popup">
         {rows.map(([name, value]) => (
