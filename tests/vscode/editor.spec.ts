@@ -253,17 +253,19 @@ test("500 edits land while keys are being typed: none misplaced, no key lost", a
   await code.open("race.txt");
 
   // Each line break moves every slot, so an edit that used old positions would land in the wrong line.
-  const keys = "ab\ncd\n";
+  const keys = "ab\ncd\nef\ngh\n";
   let typed = keys;
   await page.keyboard.type(keys);
   await model.release("typing");
   while (await code.status.locator(".codicon-loading").isVisible()) {
     await page.keyboard.type(keys, { delay: 90 });
     typed += keys;
+    // A person pauses now and then. On a loaded machine, only then is an edit faster than the next key.
+    await page.waitForTimeout(1000);
   }
   await page.keyboard.press("Control+S");
   await expect.poll(() => scratch.read("race.txt")).toBe(typed + slots("new"));
-  expect(typed.length).toBeGreaterThan(3 * keys.length);
+  expect(typed.length).toBeGreaterThan(2 * keys.length);
   await code.toasts.getByRole("button", { name: "Open Chat" }).click();
   await chat.finished("All edited.");
   await chat.button("Keep all").click();

@@ -23,6 +23,8 @@ function originalUri(uri: string, sessionId?: string): vscode.Uri {
 
 /** Keeps, rejects, visits and compares the pending hunks. The server works them out. */
 export class Review {
+  private contextKeys = "";
+
   constructor(
     context: vscode.ExtensionContext,
     private readonly server: Server,
@@ -130,6 +132,9 @@ export class Review {
       "dsh.fileHasChanges": this.changesTo().length > 0,
       "dsh.changedPaths": files.flatMap(({ path, fsPath }) => [path, fsPath]),
     };
+    // Hunks move with every keystroke, and new keys make VS Code rebuild its menus.
+    if (JSON.stringify(keys) === this.contextKeys) return;
+    this.contextKeys = JSON.stringify(keys);
     for (const [key, value] of Object.entries(keys))
       void vscode.commands.executeCommand("setContext", key, value);
   }

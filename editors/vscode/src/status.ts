@@ -50,11 +50,12 @@ export function showStatus(
   const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Right);
   item.name = "dsh";
   const update = (): void => {
-    const { text, tooltip, command = "dsh.focus", alarm } = statusOf(server, sessions);
-    Object.assign(item, { text, tooltip, command });
-    item.backgroundColor = alarm && new vscode.ThemeColor(`statusBarItem.${alarm}Background`);
     const waiting = sessions.all.filter(({ asking }) => asking.size > 0).length;
     chat.setBadge(waiting > 0 ? { value: waiting, tooltip: "dsh needs an answer" } : undefined);
+    const { text, tooltip, command = "dsh.focus", alarm } = statusOf(server, sessions);
+    if (text === item.text && tooltip === item.tooltip) return;
+    Object.assign(item, { text, tooltip, command });
+    item.backgroundColor = alarm && new vscode.ThemeColor(`statusBarItem.${alarm}Background`);
   };
   update();
   item.show();
