@@ -19,6 +19,9 @@ for name, options in pairs({
     end
   end
   vim.api.nvim_create_user_command(name, function(arguments)
+    if vim.fn.has('nvim-0.11') == 0 then
+      return vim.notify('dsh needs Neovim 0.11 or later.', vim.log.levels.ERROR)
+    end
     require('dsh.commands').run[name](arguments)
   end, options)
 end
