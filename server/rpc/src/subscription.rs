@@ -63,9 +63,11 @@ impl Subscription {
         })?;
 
         let (conversation, activity) = (ctx.require::<Conversation>()?, *agent.activity().borrow());
-        let view = conversation.view(&agent.ctx, &agent.session.all_events());
-        let (page, last_seq) =
-            (view.nodes().page(None, PAGE_NODES).unwrap_or_default(), view.next_seq() as i64 - 1);
+        let mut view = conversation.view(&agent.ctx, &agent.session.all_events());
+        let (page, last_seq) = (
+            view.page(&agent.session, None, PAGE_NODES).unwrap_or_default(),
+            view.next_seq() as i64 - 1,
+        );
         let opened = OpenedSession {
             session_id: agent.id().to_owned(),
             header: agent.session.header.clone(),

@@ -43,7 +43,7 @@ async fn a_turn_streams_edits_an_unsaved_file_and_loads_again() -> Result<()> {
 
     let seen = drive(
         &scene,
-        json!({"buffers": {&path: "mine\ncat\n"}, "steps": [["newSession"], prompt("Swap it")]}),
+        json!({"buffers": {&path: "mine\ncat\n"}, "steps": [["new"], prompt("Swap it")]}),
     )
     .await?;
 
@@ -65,11 +65,8 @@ async fn a_turn_streams_edits_an_unsaved_file_and_loads_again() -> Result<()> {
     );
 
     let session = &seen["answers"][0]["sessionId"];
-    let again = drive(
-        &scene,
-        json!({"steps": [["listSessions"], ["loadSession", {"sessionId": session}]]}),
-    )
-    .await?;
+    let again =
+        drive(&scene, json!({"steps": [["list"], ["load", {"sessionId": session}]]})).await?;
     assert_eq!(again["answers"][0]["sessions"][0]["sessionId"], *session);
     assert_eq!(
         (text(&again, "user_message"), text(&again, "agent_message")),
@@ -87,7 +84,7 @@ async fn a_mode_makes_writes_ask_and_the_editor_answers() -> Result<()> {
             says("Done."),
         ])
         .await?;
-        let steps = json!([["newSession"], ["setSessionMode", {"modeId": "read-only"}], prompt("Write it")]);
+        let steps = json!([["new"], ["set_mode", {"modeId": "read-only"}], prompt("Write it")]);
 
         let seen = drive(&scene, json!({"choice": choice, "steps": steps})).await?;
 
@@ -107,9 +104,14 @@ async fn a_mode_makes_writes_ask_and_the_editor_answers() -> Result<()> {
 async fn commands_options_cancelling_and_errors_reach_the_editor() -> Result<()> {
     let scene =
         Scene::new([says("Cancel me").held("never"), refuses(400, "No such model")]).await?;
-    let choose = json!(["setSessionConfigOption", {"configId": "model", "value": "deepseek/deepseek-v4-pro"}]);
+    let choose =
+        json!(["set_config_option", {"configId": "model", "value": "deepseek/deepseek-v4-pro"}]);
 
-    let seen = drive(&scene, json!({"steps": [["newSession"], prompt("/help"), choose, prompt("Talk"), prompt("Again")]})).await?;
+    let seen = drive(
+        &scene,
+        json!({"steps": [["new"], prompt("/help"), choose, prompt("Talk"), prompt("Again")]}),
+    )
+    .await?;
 
     let commands = &updates(&seen, "available_commands")[0]["availableCommands"];
     assert!(commands.as_array().unwrap().iter().any(|command| command["name"] == "compact"));
@@ -127,8 +129,7 @@ async fn the_editors_mcp_servers_join_the_session() -> Result<()> {
     let scene = scene.patch("- {id: mcp, config: {startWaitMs: 60000}}");
     let server = json!({"name": "lent", "command": "node", "args": [peer(&scene, "mcp-server.mjs")?], "env": []});
 
-    drive(&scene, json!({"steps": [["newSession", {"mcpServers": [server]}], prompt("Add")]}))
-        .await?;
+    drive(&scene, json!({"steps": [["new", {"mcpServers": [server]}], prompt("Add")]})).await?;
 
     assert_eq!(scene.model.request(1).last_tool_result(), "42");
     Ok(())

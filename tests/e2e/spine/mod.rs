@@ -4,6 +4,7 @@ mod commands;
 mod composition;
 mod extension_points;
 mod one_shot;
+mod reference;
 mod subscriptions;
 mod tool_calls;
 mod turns;

@@ -126,3 +126,24 @@ async fn closing_a_session_stops_its_turn_and_frees_it_for_another_server() -> R
     assert_eq!(refusal.name(), Some("SESSION_NOT_FOUND"));
     other.shutdown().await
 }
+
+#[tokio::test]
+async fn a_long_conversation_opens_at_its_end_and_pages_back_to_its_start() -> Result<()> {
+    let many = (0..30).fold(Reply::default(), |reply, _| reply.and_calls("nothing", json!({})));
+    let scene = Scene::new(std::iter::repeat_n(many, 40).chain([says("Done.")])).await?;
+    let client = scene.start().await?;
+    client.run("Go").await?;
+
+    let mut page = client.call("dsh/session/open", json!({})).await?;
+    let mut nodes = Vec::new();
+    loop {
+        nodes.splice(..0, page["nodes"].as_array().unwrap().clone());
+        if page["hasMore"] == false {
+            break;
+        }
+        page = client.call("dsh/session/nodes", json!({"before": nodes[0]["id"]})).await?;
+    }
+
+    assert!(nodes.len() > 1200 && nodes == client.nodes());
+    client.shutdown().await
+}

@@ -6,6 +6,7 @@ mod client;
 mod editor;
 mod in_process;
 mod scene;
+mod schema;
 
 pub use anyhow::{Context as _, Result};
 pub use client::{Client, eventually};

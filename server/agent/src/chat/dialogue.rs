@@ -3,8 +3,8 @@
 use dsh_core::conversation::{Fold, Nodes};
 use dsh_core::text::{head_and_tail, shorten};
 use dsh_protocol::events::{
-    AssistantChunk, AssistantMessage, LlmRetry, RequestSent, SessionEvent, StepEnd, SurfaceOp,
-    ToolCalled, ToolMeta, ToolProgress, ToolResult, TurnStart, UserMessage,
+    AssistantChunk, AssistantMessage, LlmRetry, RequestSent, SessionEvent, StepEnd, StepStart,
+    SurfaceOp, ToolCalled, ToolMeta, ToolProgress, ToolResult, UserMessage,
 };
 use dsh_protocol::message::{Block, Message, Source};
 use dsh_protocol::model::Chunk;
@@ -34,7 +34,7 @@ impl Fold for Dialogue {
         }
         if let Some(chunk) = event.parse() {
             self.stream(chunk, nodes);
-        } else if let Some(TurnStart { turn }) = event.parse() {
+        } else if let Some(StepStart { turn, .. }) = event.parse() {
             self.turn = turn;
         } else if let Some(UserMessage(message)) = event.parse() {
             self.input(message, nodes);

@@ -17,7 +17,8 @@ use dsh_protocol::view::{Renderer, SessionState};
 
 use crate::agent::Agent;
 
-/// A node definition. Each view has an instance of its own, which sees every event in order.
+/// A node definition. Each view has an instance of its own, which sees the events in order,
+/// from the first or from the start of some step.
 pub trait Fold: Send + 'static {
     fn fold(&mut self, event: &SessionEvent, nodes: &mut Nodes);
 }
@@ -54,9 +55,10 @@ impl Conversation {
         Ok(self.describers.insert(ctx, name, Arc::new(describer))?)
     }
 
-    /// A view that has taken in `events`, which start at seq 0.
+    /// A view of `events`, which start at seq 0. Of a long log it holds only the end, until
+    /// [`View::complete`].
     pub fn view(&self, ctx: &Context, events: &[Arc<SessionEvent>]) -> View {
-        View::new(self.definitions.values(ctx), events)
+        View::recent(self.definitions.values(ctx), events)
     }
 
     pub fn state(&self, agent: &Agent) -> SessionState {

@@ -68,8 +68,7 @@ impl Nodes {
         }
     }
 
-    /// The newest nodes before the one with the id `before`; `None` if there is no such node.
-    pub fn page(&self, before: Option<&str>, limit: usize) -> Option<NodePage> {
+    pub(super) fn page(&self, before: Option<&str>, limit: usize) -> Option<NodePage> {
         let end = before.map_or(Some(u64::MAX), |id| self.places.get(id).copied())?;
         let mut older = self.in_order.range(..end).rev().map(|(_, node)| node).peekable();
         let (mut nodes, mut bytes) = (Vec::new(), 0);

@@ -1,10 +1,16 @@
 use std::sync::Arc;
 
-use dsh_protocol::events::{AssistantChunk, SessionEvent, StepEnd, SurfaceOp, ToolProgress};
+use dsh_protocol::events::{
+    AssistantChunk, SessionEvent, StepEnd, StepStart, SurfaceOp, ToolProgress,
+};
+use dsh_protocol::session::NodePage;
 use dsh_protocol::view::ViewOp;
 
 use super::{Definition, Fold, Nodes};
 use crate::session::{Session, timeline};
+
+/// A recent view starts at the newest step that has at least this many settled events after it.
+const RECENT_EVENTS: usize = 2000;
 
 /// One reader's conversation, with its own cursor into the log.
 pub struct View {
@@ -12,23 +18,55 @@ pub struct View {
     folds: Vec<Box<dyn Fold>>,
     nodes: Nodes,
     next_seq: u64,
+    lacks_older: bool,
 }
 
 impl View {
-    pub(super) fn new(definitions: Vec<Definition>, events: &[Arc<SessionEvent>]) -> Self {
-        let folds = definitions.iter().map(|new| new()).collect();
-        let mut view =
-            Self { definitions, folds, nodes: Nodes::default(), next_seq: events.len() as u64 };
+    /// Folds only the end of a long log, so that opening it costs the same as a short one.
+    pub(super) fn recent(definitions: Vec<Definition>, events: &[Arc<SessionEvent>]) -> Self {
+        Self::of_newest(definitions, events, RECENT_EVENTS)
+    }
+
+    fn of_newest(definitions: Vec<Definition>, events: &[Arc<SessionEvent>], count: usize) -> Self {
         // Once a step has ended, its message and results say all that its streaming did.
         let settled =
             events.iter().rfind(|event| event.is::<StepEnd>()).map_or(0, |event| event.seq);
-        for event in timeline(events) {
-            if event.seq > settled || !is_streaming(&event) {
-                view.fold(&event);
-            }
-        }
+        let mut shown = timeline(events);
+        shown.retain(|event| event.seq > settled || !is_streaming(event));
+        let older = &shown[..shown.len().saturating_sub(count)];
+        let start = older.iter().rposition(|event| event.is::<StepStart>()).unwrap_or(0);
+
+        let (folds, next_seq) =
+            (definitions.iter().map(|new| new()).collect(), events.len() as u64);
+        let mut view =
+            Self { definitions, folds, nodes: Nodes::default(), next_seq, lacks_older: start > 0 };
+        shown[start..].iter().for_each(|event| view.fold(event));
         view.nodes.changes = Some(Vec::new());
         view
+    }
+
+    /// Takes in the older part too. `events` start at seq 0.
+    pub fn complete(&mut self, events: &[Arc<SessionEvent>]) {
+        if self.lacks_older {
+            *self = Self::of_newest(
+                self.definitions.clone(),
+                &events[..self.next_seq as usize],
+                usize::MAX,
+            );
+        }
+    }
+
+    /// The newest nodes before the one with the id `before`; `None` if there is no such node.
+    pub fn page(
+        &mut self,
+        session: &Session,
+        before: Option<&str>,
+        limit: usize,
+    ) -> Option<NodePage> {
+        if self.lacks_older && self.nodes.page(before, limit).is_none_or(|page| !page.has_more) {
+            self.complete(&session.all_events());
+        }
+        self.nodes.page(before, limit)
     }
 
     pub fn nodes(&self) -> &Nodes {
@@ -45,15 +83,18 @@ impl View {
             if event.seq < self.next_seq {
                 continue;
             }
-            self.next_seq = event.seq + 1;
             if let Some(SurfaceOp::Restore { .. }) = event.surface_op {
-                let restored =
-                    Self::new(self.definitions.clone(), &session.events(0, self.next_seq as usize));
+                let (through, unsent) =
+                    (session.events(0, event.seq as usize + 1), self.nodes.changes.take());
+                self.complete(&through);
+                self.nodes.changes = unsent;
+                let restored = Self::of_newest(self.definitions.clone(), &through, usize::MAX);
                 self.folds = restored.folds;
                 self.nodes.become_like(restored.nodes);
             } else {
                 self.fold(event);
             }
+            self.next_seq = event.seq + 1;
         }
         self.nodes.changes.replace(Vec::new()).unwrap_or_default()
     }

@@ -49,7 +49,8 @@ fn markdown(ctx: &Context, stored: &StoredSession) -> Result<String> {
     let title =
         title.map_or_else(|| "Untitled session".to_owned(), |event| markdown_text(&event.title));
     let mut parts = vec![format!("# {title}\n\nSession {} in {}", code_span(id), code_span(cwd))];
-    let view = ctx.require::<Conversation>()?.view(ctx, &stored.events);
+    let mut view = ctx.require::<Conversation>()?.view(ctx, &stored.events);
+    view.complete(&stored.events);
     parts.extend(view.nodes().iter().map(to_markdown).filter(|part| !part.trim().is_empty()));
     parts.extend(
         stored

@@ -7,7 +7,7 @@ use anyhow::Result;
 use dsh_core::fail;
 use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
-use reqwest::{Client, Proxy, RequestBuilder, Response, redirect};
+use reqwest::{Client, Proxy, RequestBuilder, Response};
 use serde_json::Value;
 use url::Url;
 
@@ -62,14 +62,8 @@ impl Endpoint {
         if let Some(client) = &*client {
             return Ok(client.clone());
         }
-        #[expect(
-            deprecated,
-            reason = "the post-quantum provider adds a long C build to installing"
-        )]
-        rustls::crypto::ring::default_provider().install_default().ok();
-        let mut builder = Client::builder()
-            .user_agent(concat!("dsh/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
+        let proxy_has_tls = self.proxy.as_ref().is_some_and(|proxy| proxy.starts_with("https:"));
+        let mut builder = dsh_core::http::builder(url.scheme() != "http" || proxy_has_tls)
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(self.idle_timeout);
         builder = match &self.proxy {
@@ -79,10 +73,6 @@ impl Endpoint {
             None if is_loopback(url) => builder.no_proxy(),
             None => builder,
         };
-        let proxy_has_tls = self.proxy.as_ref().is_some_and(|proxy| proxy.starts_with("https:"));
-        if url.scheme() == "http" && !proxy_has_tls {
-            builder = builder.tls_certs_only([]);
-        }
         let built = builder.build().map_err(|error| {
             let cause = errors::root_cause(&error);
             fail!(

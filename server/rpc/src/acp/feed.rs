@@ -69,6 +69,7 @@ impl Feed {
     /// Sends the conversation so far, the user's messages too.
     pub(super) async fn replay(&self) -> Result<()> {
         let Progress { view, told, .. } = &mut *self.progress.lock().await;
+        view.complete(&self.agent.session.all_events());
         for node in view.nodes().iter() {
             if let Some(update) = Told::replayed(node).or_else(|| told.news_of(node)) {
                 self.update(update).await?;

@@ -69,11 +69,11 @@ async fn events(client: Arc<Client>, params: EventsParams) -> Result<EventPage> 
 
 async fn nodes(client: Arc<Client>, params: NodesParams) -> Result<NodePage> {
     let subscription = client.subscription(&params.session_id)?;
-    let page = subscription
-        .view
-        .lock()
-        .nodes()
-        .page(params.before.as_deref(), params.limit.unwrap_or(PAGE_NODES));
+    let page = subscription.view.lock().page(
+        &subscription.agent.session,
+        params.before.as_deref(),
+        params.limit.unwrap_or(PAGE_NODES),
+    );
     page.ok_or_else(|| {
         fail!("NODE_NOT_FOUND", "`before` must be the id of a node in the conversation")
     })

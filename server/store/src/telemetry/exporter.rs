@@ -142,12 +142,6 @@ impl Exporter {
     }
 
     fn connect(&self) -> reqwest::Result<reqwest::Client> {
-        #[expect(deprecated, reason = "ring is the one provider that this build links")]
-        rustls::crypto::ring::default_provider().install_default().ok();
-        let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        // Plain HTTP must work on a machine that has no root certificates.
-        let builder =
-            if self.endpoint.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
-        builder.timeout(TIMEOUT).build()
+        dsh_core::http::builder(self.endpoint.scheme() != "http").timeout(TIMEOUT).build()
     }
 }

@@ -1,0 +1,50 @@
+//! Holds every message of a scenario to the published schema.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use jsonschema::Validator;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("../../../protocol/schema.json")).expect("the schema is JSON")
+});
+static VALIDATORS: LazyLock<Mutex<HashMap<String, Arc<Validator>>>> = LazyLock::new(Mutex::default);
+
+/// What is wrong with the `params` or `result` of a `dsh/*` method.
+pub fn violations(method: &str, part: &str, value: &Value) -> Vec<String> {
+    if !method.starts_with("dsh/") {
+        return Vec::new();
+    }
+    let mut groups = SCHEMA["methods"].as_object().into_iter().flat_map(|groups| groups.values());
+    let Some(described) = groups.find_map(|group| group.get(method)) else {
+        return vec![format!("{method} is not in the schema")];
+    };
+    let list = |field: &str| value[field].as_array().into_iter().flatten();
+    let events = list("events").map(|event| {
+        (&SCHEMA["events"][event["type"].as_str().unwrap_or_default()], &event["data"])
+    });
+    let nodes = list("nodes").chain(list("view").map(|change| &change["node"]));
+    let nodes = nodes
+        .map(|node| (&SCHEMA["nodes"][node["kind"].as_str().unwrap_or_default()], &node["data"]));
+    let pairs = [(&described[part], value)]
+        .into_iter()
+        .chain(events)
+        .chain(nodes)
+        .filter(|(shape, _)| !shape.is_null());
+    let problem = |(shape, value)| {
+        validator(shape).validate(value).err().map(|error| format!("{method} {part}: {error}"))
+    };
+    pairs.filter_map(problem).collect()
+}
+
+fn validator(shape: &Value) -> Arc<Validator> {
+    let compile = || {
+        Arc::new(
+            jsonschema::validator_for(&json!({"allOf": [shape], "$defs": SCHEMA["$defs"]}))
+                .expect("the schema is valid"),
+        )
+    };
+    VALIDATORS.lock().entry(shape.to_string()).or_insert_with(compile).clone()
+}
