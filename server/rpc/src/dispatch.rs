@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use dsh_protocol::methods::{ForkSession, Method, NewSession, OpenSession, PluginChunkSent};
+use dsh_protocol::methods::{
+    ForkSession, Method, NewSession, OpenSession, PluginChunkSent, Register, Unregister,
+};
 use dsh_wire::{Handler, Reply, RpcError};
 use futures_util::FutureExt;
 use futures_util::future::ready;
@@ -14,8 +16,15 @@ use crate::lsp::Lsp;
 use crate::methods::Table;
 
 /// Later messages may name the session that these open, and its events must follow their answer.
-const INLINE: &[&str] =
-    &["initialize", "shutdown", NewSession::NAME, OpenSession::NAME, ForkSession::NAME];
+const INLINE: &[&str] = &[
+    "initialize",
+    "shutdown",
+    NewSession::NAME,
+    OpenSession::NAME,
+    ForkSession::NAME,
+    Register::NAME,
+    Unregister::NAME,
+];
 
 pub(crate) struct Dispatcher {
     client: Arc<Client>,
