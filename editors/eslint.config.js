@@ -1,10 +1,12 @@
 import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
+import globals from "globals";
 import tseslint from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["**/dist", "**/generated.ts", "nvim"] },
+  { ignores: ["**/dist", "**/generated", "nvim"] },
   js.configs.recommended,
+  { files: ["**/*.js", "**/*.mjs"], languageOptions: { globals: globals.nodeBuiltin } },
   {
     files: ["**/*.ts", "**/*.tsx"],
     extends: [tseslint.configs.strictTypeChecked],

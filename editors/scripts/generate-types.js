@@ -1,6 +1,6 @@
 // Turns protocol/schema.json into TypeScript. Every build runs this, so the types cannot go stale.
 
-import { readFile, writeFile } from "node:fs/promises";
+import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { compile } from "json-schema-to-typescript";
 
@@ -59,7 +59,9 @@ const types = await compile({ ...tables, $defs: schema.$defs }, "Protocol", {
   bannerComment: "// Generated from protocol/schema.json by scripts/generate-types.js.",
   format: false,
 });
-await writeFile(
-  join(editors, "chat/src/protocol/generated.ts"),
-  `${types}\nexport const PROTOCOL_VERSION = ${schema.version};\n`,
-);
+// Apart, because the minifier picks names by the text of every file that it reads: with the types
+// among those, any change to the schema would make the committed bundle stale.
+const output = join(editors, "chat/src/protocol/generated");
+await mkdir(output, { recursive: true });
+await writeFile(join(output, "types.ts"), types);
+await writeFile(join(output, "version.ts"), `export const PROTOCOL_VERSION = ${schema.version};\n`);

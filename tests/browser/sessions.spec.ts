@@ -95,7 +95,7 @@ test("older messages load on scrolling up, and the view stays put while text str
   await expect(page.getByText("All written.")).toBeInViewport();
   await expect(chat.nodes("user")).toHaveCount(0);
   await expect(async () => {
-    await page.getByRole("main").press("Home");
+    await page.getByRole("main").evaluate((main) => main.scrollBy(0, -main.scrollHeight));
     await expect(chat.nodes("user")).toBeInViewport({ timeout: 1000 });
   }).toPass();
   await expect(chat.nodes("assistant")).toHaveCount(91);

@@ -1,8 +1,9 @@
 // The wire contract, as both clients use it. Nothing here touches the DOM, Node or VS Code.
 
-import { type Capabilities, type Node, type Protocol, PROTOCOL_VERSION } from "./generated";
+import type { Capabilities, Node, Protocol } from "./generated/types";
+import { PROTOCOL_VERSION } from "./generated/version";
 
-export type * from "./generated";
+export type * from "./generated/types";
 
 export type ClientRequests = Protocol["methods"]["clientRequests"];
 export type ServerRequests = Protocol["methods"]["serverRequests"];
