@@ -115,6 +115,9 @@ wire_structs! {
         /// How many events were copied from the parent.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub seed_length: Option<u64>,
+        /// For a subagent: the session that started it, and with which it is deleted.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub delegated_by: Option<String>,
     }
 
     pub struct TurnStart {

@@ -26,6 +26,7 @@ pub(crate) struct Place {
     pub(crate) realms: Arc<HashMap<String, Realm>>,
     /// This scope, then its ancestors, ending in the global one.
     pub(crate) scopes: Arc<[Scope]>,
+    pub(crate) link: Link,
     /// Row indices from the root down, which order listeners of equal priority.
     pub(crate) position: Arc<[usize]>,
     pub(crate) priority: i32,
@@ -41,6 +42,20 @@ pub(crate) struct Kernel {
 /// Chooses which registrations of a shared registry or event are seen. Not a security boundary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Scope(u64);
+
+/// Lets a context that is already in use see the scopes and realms of another, behind its own.
+#[derive(Clone, Default)]
+pub struct Link(Arc<parking_lot::RwLock<Option<Context>>>);
+
+impl Link {
+    pub fn set(&self, target: Option<Context>) {
+        *self.0.write() = target;
+    }
+
+    pub(crate) fn target(&self) -> Option<Context> {
+        self.0.read().clone()
+    }
+}
 
 pub(crate) fn unique_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
@@ -62,6 +77,7 @@ impl Context {
             declared: Arc::default(),
             realms: Arc::default(),
             scopes: Arc::new([Scope(0)]),
+            link: Link::default(),
             position: Arc::new([]),
             priority: 0,
         }))
@@ -93,11 +109,24 @@ impl Context {
         self.with(|place| place.scopes = scopes.into())
     }
 
+    /// The same context, which also sees whatever `link` is set to at the time.
+    pub fn linked(&self, link: &Link) -> Self {
+        self.with(|place| place.link = link.clone())
+    }
+
+    /// Nearest first.
+    pub(crate) fn visible_scopes(&self) -> Arc<[Scope]> {
+        let Some(target) = self.0.link.target() else { return self.0.scopes.clone() };
+        let own = self.0.scopes.iter().filter(|scope| !target.0.scopes.contains(scope));
+        own.chain(&*target.0.scopes).copied().collect()
+    }
+
     /// The same owner, seeing the services and registrations that `other` sees.
     pub fn beside(&self, other: &Context) -> Self {
         self.with(|place| {
             place.scopes = other.0.scopes.clone();
             place.realms = other.0.realms.clone();
+            place.link = other.0.link.clone();
         })
     }
 

@@ -16,7 +16,7 @@ mod service;
 mod tree;
 pub mod yaml;
 
-pub use context::{Context, Scope};
+pub use context::{Context, Link, Scope};
 pub use event::{Emit, Event, Next, Parallel, Serial, Waterfall};
 pub use fiber::{Fiber, FiberState};
 pub use plugin::{Catalog, NoConfig, Plugin, PluginEntry};

@@ -58,13 +58,14 @@ where
         K: Borrow<Q>,
     {
         let layers = self.layers.read();
-        ctx.0.scopes.iter().find_map(|scope| Some(layers.get(scope)?.get(key)?.0.clone()))
+        ctx.visible_scopes().iter().find_map(|scope| Some(layers.get(scope)?.get(key)?.0.clone()))
     }
 
     /// What `ctx` sees, in key order.
     pub fn values(&self, ctx: &Context) -> Vec<V> {
         let layers = self.layers.read();
-        let outermost_first = ctx.0.scopes.iter().rev().filter_map(|scope| layers.get(scope));
+        let scopes = ctx.visible_scopes();
+        let outermost_first = scopes.iter().rev().filter_map(|scope| layers.get(scope));
         let seen: BTreeMap<_, _> = outermost_first.flatten().collect();
         seen.into_values().map(|(value, _)| value.clone()).collect()
     }

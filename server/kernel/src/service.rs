@@ -59,7 +59,8 @@ impl Slot {
 
 impl Context {
     pub(crate) fn slot_key(&self, key: &str) -> (String, Realm) {
-        (key.to_owned(), self.0.realms.get(key).cloned().unwrap_or_default())
+        let linked = || self.0.link.target()?.0.realms.get(key).cloned();
+        (key.to_owned(), self.0.realms.get(key).cloned().or_else(linked).unwrap_or_default())
     }
 
     /// The same owner, whose provider of `key` is that of all who isolate it under `label`.

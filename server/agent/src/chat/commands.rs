@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use dsh_core::agent::{Agent, Agents};
 use dsh_core::commands::{Command, Commands};
+use dsh_core::presets::preset_of;
 use dsh_core::session::Sessions;
 use dsh_core::text::code_span;
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
@@ -44,7 +45,12 @@ async fn help(agent: Arc<Agent>, _: String) -> Result<CommandResult> {
 }
 
 async fn new(agent: Arc<Agent>, _: String) -> Result<CommandResult> {
-    let fresh = agent.ctx.require::<Agents>()?.create(agent.session.cwd()).await?;
+    new_session(&agent, &preset_of(&agent.session)).await
+}
+
+/// Opens an empty session with the same folder and model.
+pub(crate) async fn new_session(agent: &Agent, preset: &str) -> Result<CommandResult> {
+    let fresh = agent.ctx.require::<Agents>()?.create_as(agent.session.cwd(), Some(preset)).await?;
     if let Some(choice) = agent.session.newest::<ModelSelected>() {
         fresh.session.append(&choice);
     }

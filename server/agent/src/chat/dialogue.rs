@@ -152,7 +152,7 @@ fn tool_node(name: String, title: String, status: ToolStatus) -> ToolNode {
     ToolNode { name, title, status, meta: ToolMeta::default() }
 }
 
-fn title_of(arguments: &str) -> String {
+pub(crate) fn title_of(arguments: &str) -> String {
     let arguments: Map<String, Value> = serde_json::from_str(arguments).unwrap_or_default();
     let preferred = TITLE_ARGUMENTS.iter().filter_map(|name| arguments.get(*name));
     let title = preferred.chain(arguments.values()).find_map(Value::as_str);

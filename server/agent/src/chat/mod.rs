@@ -11,6 +11,9 @@ use anyhow::Result;
 use dsh_core::conversation::Conversation;
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
 
+pub(crate) use commands::new_session;
+pub(crate) use dialogue::title_of;
+
 pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
     dsh_kernel::plugins![ChatNodes, commands::SessionCommands, renderer::ChatRenderer]
 }

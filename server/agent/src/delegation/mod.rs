@@ -1,5 +1,8 @@
 //! Agent presets and subagents.
 
+mod presets;
+mod subagents;
+
 pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
-    dsh_kernel::plugins![]
+    [presets::plugins(), subagents::plugins()].concat()
 }

@@ -11,6 +11,7 @@ use dsh_core::agent::events::{Entry, PreStep, Step, Stop, TurnStopping};
 use dsh_core::host::Host;
 use dsh_core::launch::Home;
 use dsh_core::session::plugin_message;
+use dsh_core::subagents::{SubagentStarting, SubagentStopped, Task};
 use dsh_core::tools::{Call, Decision, Output, PostExecute, PreExecute};
 use dsh_kernel::{Context, Next, NoConfig, Plugin, Service};
 use dsh_protocol::events::{CancelCause, RequestSent};
@@ -49,6 +50,8 @@ impl Plugin for Hooks {
         ctx.with_priority(-50).wrap(before_step)?;
         ctx.wrap(before_tool)?;
         ctx.wrap(after_tool)?;
+        ctx.wrap(before_subagent)?;
+        ctx.on_parallel(after_subagent)?;
         Ok(ctx.on_serial(before_stop)?)
     }
 }
@@ -58,6 +61,11 @@ fn state(agent: &Agent) -> Arc<Mutex<SessionHooks>> {
 }
 
 fn matching(agent: &Agent, point: Point, subject: &str) -> Vec<Arc<Hook>> {
+    let is_about_the_user =
+        matches!(point, Point::SessionStart | Point::UserPromptSubmit | Point::Stop);
+    if is_about_the_user && agent.parent().is_some() {
+        return Vec::new();
+    }
     state(agent).lock().hooks.iter().filter(|hook| hook.applies(point, subject)).cloned().collect()
 }
 
@@ -150,6 +158,29 @@ async fn after_tool(mut event: PostExecute, next: Next<PostExecute>) -> Result<O
             .for_each(|text| event.output.note(format!("A hook says: {text}")));
     }
     next.run(event).await
+}
+
+/// These hooks cannot block.
+async fn at_subagent(task: &Task, point: Point, mut input: Value) -> Vec<String> {
+    let parent = &task.call.agent;
+    (input["agent_id"], input["agent_type"]) = (json!(task.id), json!(task.provider));
+    run::all(parent, &task.cancel, matching(parent, point, &task.provider), input).await.context
+}
+
+async fn before_subagent(
+    mut event: SubagentStarting,
+    next: Next<SubagentStarting>,
+) -> Result<String> {
+    for text in at_subagent(&event.task, Point::SubagentStart, json!({})).await {
+        event.prompt += &format!("\n\n{text}");
+    }
+    next.run(event).await
+}
+
+async fn after_subagent(event: Arc<SubagentStopped>) -> Result<()> {
+    let input = json!({"stop_hook_active": false, "last_assistant_message": event.report.text});
+    at_subagent(&event.task, Point::SubagentStop, input).await;
+    Ok(())
 }
 
 async fn before_stop(event: Arc<TurnStopping>) -> Result<Option<Stop>> {

@@ -174,11 +174,14 @@ fn canonical(path: PathBuf) -> PathBuf {
 
 impl Policy {
     pub(super) fn chosen(&self, agent: &Agent) -> Mode {
-        agent.session.newest::<ModeChosen>().map_or(self.config.mode, |chosen| chosen.mode)
+        agent.root().session.newest::<ModeChosen>().map_or(self.config.mode, |chosen| chosen.mode)
     }
 
+    /// A subagent is held to those of its ancestors too.
     fn limits(&self, agent: &Agent) -> impl Iterator<Item = Limit> {
-        self.limiters.values(&agent.ctx).into_iter().filter_map(|limiter| limiter(agent))
+        agent.lineage().flat_map(|agent| {
+            self.limiters.values(&agent.ctx).into_iter().filter_map(|limiter| limiter(agent))
+        })
     }
 
     /// Why the agent may not even ask for what takes `needed`.

@@ -96,7 +96,7 @@ impl Agent {
 
     fn rest_unless_wanted(&self, inbox: &Inbox) -> bool {
         let rests = !inbox.wants_turn();
-        if rests {
+        if rests && inbox.errands == 0 {
             self.set_status(AgentStatus::Idle);
         }
         rests
@@ -162,6 +162,7 @@ impl Agent {
         {
             let mut inbox = self.inbox.lock();
             inbox.closed = true;
+            inbox.errands_cancel.cancel();
             inbox.turn.as_ref().inspect(|turn| turn.abort(CancelCause::Disposed));
         }
         self.idle().await;

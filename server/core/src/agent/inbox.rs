@@ -9,6 +9,7 @@ use dsh_protocol::model::Usage;
 use dsh_protocol::session::{AgentStatus, RunResult, SendMode};
 use dsh_protocol::view::Queued;
 use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Turn};
 use crate::session::Session;
@@ -47,6 +48,9 @@ pub(super) struct Inbox {
     pub(super) turn: Option<Arc<Turn>>,
     /// Receipts of the messages that the running turn has claimed.
     pub(super) claimed: Vec<Waiter>,
+    pub(super) errands: usize,
+    /// The parent of the running errands' tokens.
+    pub(super) errands_cancel: CancellationToken,
     pub(super) closed: bool,
 }
 
@@ -130,6 +134,10 @@ impl Inbox {
         }
     }
 
+    pub(super) fn is_busy(&self) -> bool {
+        self.turn.is_some() || self.errands > 0
+    }
+
     pub(super) fn wants_turn(&self) -> bool {
         !self.closed && !self.waking.is_empty()
     }
@@ -176,8 +184,8 @@ impl Agent {
         self.send(message, SendMode::Inject);
     }
 
-    /// Stops the running turn and discards queued input. What plugins injected stays queued:
-    /// it reports facts, such as a rejected edit, that still hold.
+    /// Stops the running turn and all errands, and discards queued input. What plugins injected
+    /// stays queued: it reports facts, such as a rejected edit, that still hold.
     pub fn cancel(&self, cause: CancelCause) {
         let mut inbox = self.inbox.lock();
         let waking = inbox.waking.clone();
@@ -185,6 +193,7 @@ impl Agent {
             message.source == Source::User || waking.contains(&message.id)
         });
         inbox.turn.as_ref().inspect(|turn| turn.abort(cause));
+        std::mem::take(&mut inbox.errands_cancel).cancel();
     }
 
     /// Takes the matching messages out of the queues.

@@ -2,12 +2,14 @@
 
 mod driver;
 pub mod events;
+mod family;
 mod gate;
 mod inbox;
 mod registry;
 mod turns;
 
 pub use driver::{AgentLoop, Turn};
+pub use family::Errand;
 pub use gate::Pass;
 pub use inbox::{Receipt, TurnOutcome};
 pub use registry::Agents;
@@ -18,7 +20,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use dsh_kernel::Context;
+use dsh_kernel::{Context, Link};
 use dsh_protocol::events::Notice;
 use dsh_protocol::session::AgentStatus;
 use dsh_protocol::view::Level;
@@ -26,6 +28,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
 
 use crate::fail;
+use crate::presets::Mounted;
 use crate::session::Session;
 
 pub struct Agent {
@@ -35,6 +38,10 @@ pub struct Agent {
     pub ctx: Context,
     /// Owns `ctx`, the driver and the session's lock.
     life: Context,
+    parent: Option<Arc<Agent>>,
+    preset: Mutex<Option<Arc<Mounted>>>,
+    /// From `ctx` to the preset's context.
+    link: Link,
     inbox: Mutex<inbox::Inbox>,
     wake: Notify,
     activity: watch::Sender<Activity>,
@@ -68,13 +75,14 @@ impl Agent {
         self.activity.borrow().status
     }
 
+    /// Returns once no turn runs or waits, and no [`Errand`] is left.
     pub async fn idle(&self) {
         self.activity().wait_for(|activity| activity.status == AgentStatus::Idle).await.ok();
     }
 
-    /// Holds back new turns until the guard drops. Fails while one runs.
+    /// Holds back new turns until the guard drops. Fails while one runs, or an errand does.
     pub async fn hold(&self) -> Result<OwnedMutexGuard<()>> {
-        if self.inbox.lock().turn.is_some() {
+        if self.inbox.lock().is_busy() {
             return Err(fail!("AGENT_BUSY", "the agent is working; wait for it, or stop it first"));
         }
         Ok(self.exclusive.clone().lock_owned().await)
@@ -82,7 +90,7 @@ impl Agent {
 
     /// The workspace: the session's folder, then the editor's other folders.
     pub fn roots(&self) -> Vec<PathBuf> {
-        [&[self.session.cwd().to_owned()], &self.other_roots.lock()[..]].concat()
+        [&[self.session.cwd().to_owned()], &self.root().other_roots.lock()[..]].concat()
     }
 
     pub fn set_other_roots(&self, roots: Vec<PathBuf>) {
@@ -90,7 +98,11 @@ impl Agent {
     }
 
     /// Counts a person who can answer approvals and questions, for as long as `ctx` lives.
+    /// A subagent never has one.
     pub fn attend(&self, ctx: &Context) -> Result<()> {
+        if self.parent.is_some() {
+            return Ok(());
+        }
         let audience = self.audience.clone();
         ctx.defer(async move { audience.send_modify(|people| *people -= 1) })?;
         self.audience.send_modify(|people| *people += 1);
@@ -99,6 +111,12 @@ impl Agent {
 
     pub fn audience(&self) -> watch::Receiver<usize> {
         self.audience.subscribe()
+    }
+
+    /// Makes `ctx` see this preset in place of the last; `None` is the profile as it stands.
+    pub fn join(&self, preset: Option<Arc<Mounted>>) {
+        self.link.set(preset.as_ref().map(|preset| preset.ctx().clone()));
+        *self.preset.lock() = preset;
     }
 
     /// A context in this agent's scope that goes with `owner` or with the agent, whichever is first.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use dsh_kernel::{Context, NoConfig, Plugin, Service};
+use dsh_kernel::{Context, Link, NoConfig, Plugin, Service};
 use dsh_protocol::session::AgentStatus;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -18,6 +18,7 @@ use super::{Activity, Agent};
 use crate::fail;
 use crate::files::{Disk, FileKind};
 use crate::launch::Stopping;
+use crate::presets::{DEFAULT, PresetSelected, Presets, preset_of};
 use crate::session::{Session, Sessions};
 
 pub struct Agents {
@@ -27,6 +28,22 @@ pub struct Agents {
     /// Two clients that open one session at once must get one agent.
     resuming: tokio::sync::Mutex<()>,
     gate: Gate,
+}
+
+/// Where a starting agent gets its preset.
+enum Origin<'a> {
+    /// The named one; without a name, the session's own.
+    Preset(Option<&'a str>),
+    Parent(&'a Arc<Agent>),
+}
+
+impl Origin<'_> {
+    fn parent(&self) -> Option<&Arc<Agent>> {
+        match self {
+            Self::Parent(parent) => Some(parent),
+            Self::Preset(_) => None,
+        }
+    }
 }
 
 impl Service for Agents {
@@ -78,7 +95,27 @@ impl Agents {
     }
 
     pub async fn create(&self, cwd: &Path) -> Result<Arc<Agent>> {
-        self.start(self.sessions.create(&self.existing_folder(cwd).await?)?).await
+        self.create_as(cwd, None).await
+    }
+
+    /// With this preset, or else the configured one.
+    pub async fn create_as(&self, cwd: &Path, preset: Option<&str>) -> Result<Arc<Agent>> {
+        let session = self.sessions.create(&self.existing_folder(cwd).await?)?;
+        self.start_from(Origin::Preset(preset), session).await
+    }
+
+    /// A subagent, which shares its parent's preset and roots and never outlives it.
+    pub async fn create_child(&self, parent: &Arc<Agent>, id: String) -> Result<Arc<Agent>> {
+        let session = self.sessions.create_delegated(&parent.session, id)?;
+        if let Some(selected) = parent.session.newest::<PresetSelected>() {
+            session.append(&selected);
+        }
+        self.start_from(Origin::Parent(parent), session).await
+    }
+
+    /// A context for a preset's rows. No reload takes it from the agents that use it.
+    pub fn preset_scope(&self, name: &str) -> Result<Context> {
+        Ok(self.ctx.child(format!("the preset {name}"))?.scoped())
     }
 
     /// The canonical path, on whichever machine the work happens.
@@ -107,6 +144,11 @@ impl Agents {
 
     /// Stops a session's agent, and removes all that is stored of it.
     pub async fn delete(&self, id: &str) -> Result<()> {
+        for agent in self.all() {
+            if agent.parent.is_none() && agent.session.header.delegated_by.as_deref() == Some(id) {
+                agent.dispose().await;
+            }
+        }
         if let Ok(agent) = self.get(id) {
             agent.dispose().await;
             if agent.session.next_seq() == 0 {
@@ -117,8 +159,13 @@ impl Agents {
     }
 
     pub async fn start(&self, session: Arc<Session>) -> Result<Arc<Agent>> {
-        let life = self.ctx.child(format!("agent {}", session.id()))?;
-        let started = self.bring_to_life(&life, session).await;
+        self.start_from(Origin::Preset(None), session).await
+    }
+
+    async fn start_from(&self, origin: Origin<'_>, session: Arc<Session>) -> Result<Arc<Agent>> {
+        let owner = origin.parent().map_or(&self.ctx, |parent| &parent.ctx);
+        let life = owner.child(format!("agent {}", session.id()))?.beside(&self.ctx);
+        let started = self.bring_to_life(&life, origin, session).await;
         if started.is_err() {
             life.dispose().await;
         }
@@ -126,7 +173,12 @@ impl Agents {
     }
 
     /// Effects unwind newest first: drain, stop the driver, unwind the scope, release, unregister.
-    async fn bring_to_life(&self, life: &Context, session: Arc<Session>) -> Result<Arc<Agent>> {
+    async fn bring_to_life(
+        &self,
+        life: &Context,
+        origin: Origin<'_>,
+        session: Arc<Session>,
+    ) -> Result<Arc<Agent>> {
         let (live, sessions, released) =
             (self.live.clone(), self.sessions.clone(), session.clone());
         life.defer(async move {
@@ -135,9 +187,13 @@ impl Agents {
             }
             live.lock().remove(released.id());
         })?;
+        let link = Link::default();
         let agent = Arc::new(Agent {
-            ctx: life.child(life.owner())?.scoped(),
+            ctx: life.child(life.owner())?.scoped().linked(&link),
             life: life.clone(),
+            parent: origin.parent().cloned(),
+            preset: Mutex::default(),
+            link,
             inbox: Mutex::new(Inbox::restore(&session)),
             session,
             wake: Default::default(),
@@ -147,6 +203,21 @@ impl Agents {
             other_roots: Mutex::default(),
             audience: watch::Sender::new(0),
         });
+        let leaving = agent.clone();
+        agent.ctx.defer(async move { *leaving.preset.lock() = None })?;
+        match (origin, self.ctx.lookup::<dyn Presets>()) {
+            (Origin::Parent(parent), _) => agent.join(parent.preset.lock().clone()),
+            (Origin::Preset(name), Some(presets)) => presets.select(&agent, name).await?,
+            (Origin::Preset(name), None) => {
+                let name = name.map_or_else(|| preset_of(&agent.session), str::to_owned);
+                if name != DEFAULT {
+                    return Err(fail!(
+                        "UNKNOWN_PRESET",
+                        "the preset `{name}` needs the row `presets`; enable that row"
+                    ));
+                }
+            }
+        }
         agent.ctx.parallel(AgentCreated { agent: agent.clone() }).await?;
         life.spawn(agent.clone().drive())?;
         let draining = agent.clone();

@@ -60,6 +60,13 @@ impl Sessions {
         self.store(new_header(None, cwd), Vec::new())
     }
 
+    /// An empty session for a subagent of `parent`. Its id must start with the parent's.
+    pub fn create_delegated(&self, parent: &Session, id: String) -> Result<Arc<Session>> {
+        let (header, delegated_by) =
+            (new_header(Some(id), &parent.header.cwd), Some(parent.id().to_owned()));
+        self.store(SessionHeader { delegated_by, ..header }, Vec::new())
+    }
+
     /// Locks a stored session, and closes the turn that a crash left open.
     pub async fn load(&self, id: &str) -> Result<Arc<Session>> {
         let (stored, file) = self.persistence(id)?.open(id).await?;
@@ -138,9 +145,17 @@ impl Sessions {
         session.detach().await
     }
 
+    /// The sessions of its subagents go with it.
     pub async fn delete(&self, id: &str) -> Result<()> {
-        self.persistence(id)?.delete(id).await?;
+        let persistence = self.persistence(id)?;
+        persistence.delete(id).await?;
         self.ctx.emit(&SessionDeleted { id: id.to_owned() });
+        for other in persistence.ids().await?.iter().filter(|other| other.starts_with(id)) {
+            let owner = persistence.read(other).await.map(|stored| stored.header.delegated_by);
+            if owner.is_ok_and(|owner| owner.as_deref() == Some(id)) {
+                Box::pin(self.delete(other)).await?;
+            }
+        }
         Ok(())
     }
 
@@ -187,5 +202,6 @@ fn new_header(id: Option<String>, cwd: &str) -> SessionHeader {
         cwd: cwd.to_owned(),
         parent_session: None,
         seed_length: None,
+        delegated_by: None,
     }
 }

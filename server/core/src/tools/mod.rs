@@ -34,9 +34,12 @@ pub trait DynTool: Send + Sync {
     async fn run(&self, call: &Arc<Call>) -> Result<Output>;
 }
 
+type Mask = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+
 #[derive(Default)]
 pub struct Tools {
     tools: Registry<Arc<dyn DynTool>>,
+    masks: Registry<Mask>,
 }
 crate::plain_registry!(Tools, "tools", "tools");
 
@@ -51,6 +54,24 @@ impl Tools {
 
     /// What the agent's model is offered, by name.
     pub fn schemas(&self, agent: &Agent) -> Vec<ToolSchema> {
-        self.tools.values(&agent.ctx).iter().map(|tool| tool.schema().clone()).collect()
+        let (tools, masks) = (self.tools.values(&agent.ctx), self.masks.values(&agent.ctx));
+        let schemas = tools.iter().map(|tool| tool.schema());
+        schemas.filter(|schema| masks.iter().all(|keeps| keeps(&schema.name))).cloned().collect()
+    }
+
+    /// The tool of this name, if the agent is offered it.
+    pub fn find(&self, agent: &Agent, name: &str) -> Option<Arc<dyn DynTool>> {
+        let is_kept = self.masks.values(&agent.ctx).iter().all(|keeps| keeps(name));
+        self.tools.get(&agent.ctx, name).filter(|_| is_kept)
+    }
+
+    /// Agents that see `ctx` are neither offered nor can call a tool whose name `keeps` refuses.
+    /// Masks intersect, so none brings back what another hides.
+    pub fn mask(
+        &self,
+        ctx: &Context,
+        keeps: impl Fn(&str) -> bool + Send + Sync + 'static,
+    ) -> Result<()> {
+        Ok(self.masks.insert(ctx, crate::new_id(), Arc::new(keeps))?)
     }
 }

@@ -73,7 +73,7 @@ impl Tools {
     }
 
     fn resolve(&self, step: &Step, asked: &ToolCall) -> Result<(Value, Access, Arc<dyn DynTool>)> {
-        let tool = self.tools.get(&step.agent.ctx, &asked.name).ok_or_else(|| {
+        let tool = self.find(&step.agent, &asked.name).ok_or_else(|| {
             let names: Vec<_> =
                 self.schemas(&step.agent).into_iter().map(|schema| schema.name).collect();
             let hint = suggest(&asked.name, &names);

@@ -117,7 +117,7 @@ impl Unsaved {
         else {
             return Ok(None);
         };
-        let request = ReadTextFileRequest::new(agent.id().to_owned(), path);
+        let request = ReadTextFileRequest::new(agent.root().id().to_owned(), path);
         let answer = tokio::time::timeout(
             ANSWER_TIMEOUT,
             self.peer.request::<ReadTextFileResponse>("fs/read_text_file", &request),
@@ -152,7 +152,8 @@ impl Unsaved {
             text.remove(start..end);
             text.insert(start, &edit.new_text);
         }
-        let request = WriteTextFileRequest::new(agent.id().to_owned(), &path, text.to_string());
+        let request =
+            WriteTextFileRequest::new(agent.root().id().to_owned(), &path, text.to_string());
         self.peer.request::<Value>("fs/write_text_file", &request).await?;
         let version = self.version.fetch_add(1, Ordering::Relaxed) + 1;
         // Some editors save as part of the write.

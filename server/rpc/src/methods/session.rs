@@ -32,14 +32,11 @@ pub(super) fn register(table: &mut Table) -> Result<()> {
 }
 
 pub(crate) async fn new(client: Arc<Client>, params: NewSessionParams) -> Result<OpenedSession> {
-    if let Some(preset) = params.preset.filter(|preset| preset != "default") {
-        return Err(fail!("UNKNOWN_PRESET", "there is no preset `{preset}`"));
-    }
     let cwd = params.cwd.map(PathBuf::from).or_else(|| client.roots().into_iter().next());
     let agent = client
         .ctx
         .require::<Agents>()?
-        .create(&cwd.map_or_else(std::env::current_dir, Ok)?)
+        .create_as(&cwd.map_or_else(std::env::current_dir, Ok)?, params.preset.as_deref())
         .await?;
     if let Some(model) = params.model
         && let Err(error) = agent.ctx.require::<Llm>()?.select(&agent, &model)
@@ -97,7 +94,8 @@ async fn fork(client: Arc<Client>, params: ForkParams) -> Result<OpenedSession> 
 async fn close(client: Arc<Client>, params: SessionRef) -> Result<Empty> {
     let subscription = client.subscription(&params.session_id)?;
     client.unsubscribe(&subscription).await;
-    if !has_subscribers(&subscription.agent) {
+    // A subagent that somebody has only watched goes on working for its parent.
+    if !has_subscribers(&subscription.agent) && subscription.agent.parent().is_none() {
         subscription.agent.dispose().await;
     }
     Ok(Empty {})

@@ -51,7 +51,7 @@ struct Loaded(OnceLock<Arc<Ledger>>);
 /// The agent whose review and rewind cover what `agent` changes, and the turn that it counts for.
 /// Every change passes through here.
 pub(super) fn owner_of(agent: &Arc<Agent>) -> (Arc<Agent>, u32) {
-    let owner = agent.clone();
+    let owner = agent.lineage().filter_map(Agent::parent).last().unwrap_or(agent).clone();
     let turn = owner.session.newest::<TurnStart>().map_or(0, |start| start.turn);
     (owner, turn)
 }

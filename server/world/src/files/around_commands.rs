@@ -64,7 +64,7 @@ async fn around(files: Arc<Files>, event: Execute, next: Next<Execute>) -> Resul
 /// Returns a note for the model if saving altered the text.
 async fn save_own_edits(files: &Files, agent: &Agent, path: &Path) -> Result<Option<String>> {
     let (place, started) = (files.place(agent, path)?, Instant::now());
-    while place.open().is_some_and(|open| open.document.edited_by.contains(agent.id())) {
+    while place.open().is_some_and(|open| open.document.edited_by.contains(agent.root().id())) {
         let _lock = files.lock(path).await;
         let sight = place.look().await?;
         let (Some(open), Some(file)) = (&sight.open, &sight.file) else { break };

@@ -151,7 +151,9 @@ impl Place<'_> {
             Answer::Done { saved: true } => self.after_save(open, draft.after()).await,
             Answer::Done { saved: false } => {
                 if !matches!(actor, Actor::User(_)) {
-                    open.update(|document| _ = document.edited_by.insert(self.agent.id().into()));
+                    open.update(|document| {
+                        _ = document.edited_by.insert(self.agent.root().id().into())
+                    });
                 }
                 Some(match sight.standing {
                     Standing::Conflict => CONFLICT.into(),

@@ -167,7 +167,7 @@ async fn begin(
             spawn_blocking(move || snapshots.cover(&window, &secrets)).await??
         }
     };
-    held(agent).lock().trees = trees;
+    held(owner).lock().trees = trees;
     let too_many = snapshots.turn(&window, Phase::Command).await?.then(|| TOO_MANY.to_owned());
     let background = end_background(agent).and_then(|window| commit::background(owner, &window));
     log(owner, too_many.into_iter().chain(background));
