@@ -117,3 +117,24 @@ async fn a_workspaces_hooks_need_trust_and_a_broken_file_stops_the_turn() -> Res
     );
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn a_hook_is_done_when_it_exits_and_a_cancelled_stop_hook_starts_no_turn() -> Result<()> {
+    let hooks = [
+        ("UserPromptSubmit", "", "sleep 600 & echo Checked"),
+        ("Stop", "", "touch stopping; sleep 600"),
+    ];
+    let scene = scene_with(&hooks).await?;
+    scene.model.script([says("One.")]);
+    let client = scene.start().await?;
+    client.send("Hello").await?;
+    eventually("the Stop hook", || scene.path("stopping").exists().then_some(())).await?;
+
+    client.cancel().await?;
+
+    let is_idle = |status: &Value| status["status"] == "idle";
+    client.until("rest", || client.notifications("dsh/agent/status").pop().filter(is_idle)).await?;
+    assert!(scene.model.last_request().contains("Checked"));
+    assert_eq!(client.events("turn/start").len(), 1);
+    client.shutdown().await
+}

@@ -157,3 +157,23 @@ async fn a_failed_turn_does_not_strand_the_queue() -> Result<()> {
     assert_eq!((&first["reason"]["kind"], &*second), (&json!("error"), "Yes."));
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn closing_a_session_aborts_a_queued_run_for_good() -> Result<()> {
+    let scene = Scene::new([says("Late").held("never"), says("Fresh.")]).await?;
+    let mut client = scene.start().await?;
+    client.send("First").await?;
+    scene.model.received(1).await;
+    let close = async {
+        client.event("agent/inbox/spliced", 2).await?;
+        client.call("dsh/session/close", json!({})).await
+    };
+
+    let (queued, _) = tokio::try_join!(client.try_run("Second"), close)?;
+
+    assert_eq!(queued["reason"]["kind"], "aborted");
+    client.open_session(&client.session.clone()).await?;
+    assert_eq!(client.run("Third").await?, "Fresh.");
+    assert!(!scene.model.last_request().contains("Second"));
+    client.shutdown().await
+}

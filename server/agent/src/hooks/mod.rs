@@ -187,6 +187,9 @@ async fn before_stop(event: Arc<TurnStopping>) -> Result<Option<Stop>> {
     let (agent, continuations) = (&event.step.agent, state(&event.step.agent).lock().continuations);
     let verdict =
         at_step(&event.step, Point::Stop, "", json!({"stop_hook_active": continuations > 0})).await;
+    if event.step.turn.cancel.is_cancelled() {
+        return Ok(None);
+    }
     match verdict.block.filter(|_| verdict.halt.is_none()) {
         Some(_) if continuations >= MAX_CONTINUATIONS => {
             agent.warn_once("A `Stop` hook kept prolonging the turn, so the turn was ended.")

@@ -1,6 +1,7 @@
 //! Runs hooks one after another, and reads their answers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use dsh_core::agent::Agent;
@@ -18,6 +19,8 @@ use tokio_util::sync::CancellationToken;
 use super::file::{Hook, Point};
 
 const KEPT_BYTES: u64 = 64 << 10;
+/// How long output may still arrive after a hook has exited.
+const AFTER_EXIT: Duration = Duration::from_millis(200);
 const BLOCKING_EXIT: i32 = 2;
 
 #[derive(Serialize, Deserialize)]
@@ -94,22 +97,31 @@ async fn one(agent: &Agent, hook: &Hook, input: &Value) -> Result<HookResult> {
     let mut stdin = process.stdin.context("the hook has no stdin")?;
     // A hook need not read its input.
     let feed = async move { stdin.write_all(format!("{input}\n").as_bytes()).await.ok() };
-    let (_, stdout, stderr) = tokio::join!(
-        feed,
-        drain(agent, process.stdout),
-        drain(agent, process.stderr.context("the hook has no stderr")?)
-    );
-    Ok(HookResult {
-        exit_code: process.control.wait().await?.code,
-        stdout: stdout?,
-        stderr: stderr?,
-    })
+    let (stderr, over) =
+        (process.stderr.context("the hook has no stderr")?, CancellationToken::new());
+    let pipes = async {
+        let _over = over.drop_guard_ref();
+        let (stdout, stderr) = (drain(agent, process.stdout, &over), drain(agent, stderr, &over));
+        tokio::join!(over.run_until_cancelled(feed), stdout, stderr)
+    };
+    // Something that the hook left running may hold its pipes open.
+    let exit = async {
+        let exit = process.control.wait().await;
+        over.run_until_cancelled(tokio::time::sleep(AFTER_EXIT)).await;
+        over.cancel();
+        exit
+    };
+    let ((_, stdout, stderr), exit) = tokio::join!(pipes, exit);
+    Ok(HookResult { exit_code: exit?.code, stdout: stdout?, stderr: stderr? })
 }
 
-async fn drain(agent: &Agent, mut output: Reader) -> Result<String> {
+async fn drain(agent: &Agent, mut output: Reader, over: &CancellationToken) -> Result<String> {
     let mut kept = Vec::new();
-    (&mut output).take(KEPT_BYTES).read_to_end(&mut kept).await?;
-    tokio::io::copy(&mut output, &mut tokio::io::sink()).await?;
+    let read = async {
+        (&mut output).take(KEPT_BYTES).read_to_end(&mut kept).await?;
+        tokio::io::copy(&mut output, &mut tokio::io::sink()).await
+    };
+    over.run_until_cancelled(read).await.transpose()?;
     let text = String::from_utf8_lossy(&kept).trim().to_owned();
     Ok(agent.ctx.lookup::<dyn Credentials>().map_or(text.clone(), |keys| keys.redact(&text)))
 }

@@ -162,6 +162,7 @@ impl Agent {
         {
             let mut inbox = self.inbox.lock();
             inbox.closed = true;
+            inbox.discard_waking(&self.session, CancelCause::Disposed);
             inbox.errands_cancel.cancel();
             inbox.turn.as_ref().inspect(|turn| turn.abort(CancelCause::Disposed));
         }

@@ -18,7 +18,7 @@ pub struct Step {
     pub number: u32,
 }
 
-/// A new or resumed agent, before anyone else can reach it. An error rolls its creation back.
+/// A new or resumed agent, known by its id but before any turn. An error rolls its creation back.
 pub struct AgentCreated {
     pub agent: Arc<Agent>,
 }

@@ -134,6 +134,12 @@ impl Inbox {
         }
     }
 
+    /// Answers all who wait for a turn that has not begun.
+    pub(super) fn discard_waking(&mut self, session: &Session, cause: CancelCause) {
+        let waking = self.waking.clone();
+        self.discard(session, cause, |message| waking.contains(&message.id));
+    }
+
     pub(super) fn is_busy(&self) -> bool {
         self.turn.is_some() || self.errands > 0
     }
@@ -188,10 +194,8 @@ impl Agent {
     /// stays queued: it reports facts, such as a rejected edit, that still hold.
     pub fn cancel(&self, cause: CancelCause) {
         let mut inbox = self.inbox.lock();
-        let waking = inbox.waking.clone();
-        inbox.discard(&self.session, cause, |message| {
-            message.source == Source::User || waking.contains(&message.id)
-        });
+        inbox.discard_waking(&self.session, cause);
+        inbox.discard(&self.session, cause, |message| message.source == Source::User);
         inbox.turn.as_ref().inspect(|turn| turn.abort(cause));
         std::mem::take(&mut inbox.errands_cancel).cancel();
     }

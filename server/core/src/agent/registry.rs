@@ -218,11 +218,11 @@ impl Agents {
                 }
             }
         }
+        self.live.lock().insert(agent.id().to_owned(), agent.clone());
         agent.ctx.parallel(AgentCreated { agent: agent.clone() }).await?;
         life.spawn(agent.clone().drive())?;
         let draining = agent.clone();
         life.defer(async move { draining.drain().await })?;
-        self.live.lock().insert(agent.id().to_owned(), agent.clone());
         Ok(agent)
     }
 }

@@ -150,7 +150,9 @@ impl Sessions {
         let persistence = self.persistence(id)?;
         persistence.delete(id).await?;
         self.ctx.emit(&SessionDeleted { id: id.to_owned() });
-        for other in persistence.ids().await?.iter().filter(|other| other.starts_with(id)) {
+        let mut others = persistence.ids().await?;
+        others.retain(|other| other.starts_with(id));
+        for other in &others {
             let owner = persistence.read(other).await.map(|stored| stored.header.delegated_by);
             if owner.is_ok_and(|owner| owner.as_deref() == Some(id)) {
                 Box::pin(self.delete(other)).await?;

@@ -59,6 +59,10 @@ impl Plugin for PermissionLimit {
 
     async fn apply(ctx: &Context, LimitConfig { mode, refusal }: LimitConfig) -> Result<()> {
         let limit = Limit { mode, refusal };
-        ctx.get::<dyn Safety>()?.narrow(ctx, ctx.owner(), Arc::new(move |_| Some(limit.clone())))
+        ctx.get::<dyn Safety>()?.narrow(
+            ctx,
+            ctx.owner(),
+            Arc::new(move |_: &_| Some(limit.clone())),
+        )
     }
 }

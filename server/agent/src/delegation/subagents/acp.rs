@@ -134,7 +134,10 @@ impl SubagentProvider for Product {
         // Nothing of it may write once the call has returned.
         control.stop().await.ok();
         let reason = match ended.unwrap_or(Ok(STOPPED)) {
-            Err(error) => Err(anyhow!("{error:#}{}", last_words.text().await)),
+            Err(error) => {
+                let said = last_words.text().await;
+                Err(anyhow!("{error:#}{said}"))
+            }
             reason => reason,
         };
         ctx.dispose().await;
