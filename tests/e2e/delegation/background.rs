@@ -15,7 +15,8 @@ async fn scene_with(script: impl IntoIterator<Item = Reply>) -> Result<Scene> {
 async fn waiting() -> Result<(Scene, Client)> {
     let scene = scene_with([]).await?;
     let client = scene.start().await?;
-    assert_has(turn(&scene, &client, [in_background()]).await?, "Started job subagent-1");
+    turn(&scene, &client, [in_background()]).await?;
+    assert_has(&client.node_texts("tool")[0], "Started job subagent-1");
     scene.model.received(3).await;
     Ok((scene, client))
 }
