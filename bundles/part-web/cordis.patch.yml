@@ -1,1 +1,3 @@
 # Rows of the base bundle.
+- insert:
+    - name: tool-web-fetch

@@ -63,6 +63,12 @@ pub struct Complete {
 }
 event!(Complete, "prompt/complete", Serial -> Vec<Completion>);
 
+/// Somebody wants the agent's commands. A listener brings those that come from files up to date.
+pub struct CommandsWanted {
+    pub agent: Arc<Agent>,
+}
+event!(CommandsWanted, "commands/wanted", Parallel);
+
 #[derive(Default)]
 pub struct Commands {
     commands: Registry<Arc<Command>>,
@@ -85,9 +91,24 @@ impl Commands {
         self.commands.values(&agent.ctx).iter().map(|command| command.info.clone()).collect()
     }
 
+    /// Takes in the commands that files have gained or lost.
+    pub async fn refresh(&self, agent: &Arc<Agent>) {
+        if let Err(error) = agent.ctx.parallel(CommandsWanted { agent: agent.clone() }).await {
+            tracing::error!("a listener of `commands/wanted` failed: {error:#}");
+        }
+    }
+
     /// Whether `line` runs a command, rather than being a prompt that starts with a path.
-    pub fn names_one(&self, agent: &Agent, line: &str) -> bool {
-        split(line).is_some_and(|(name, _)| self.commands.get(&agent.ctx, name).is_some())
+    pub async fn names_one(&self, agent: &Arc<Agent>, line: &str) -> bool {
+        let Some((name, _)) = split(line) else { return false };
+        self.find(agent, name).await.is_some()
+    }
+
+    async fn find(&self, agent: &Arc<Agent>, name: &str) -> Option<Arc<Command>> {
+        if self.commands.get(&agent.ctx, name).is_none() {
+            self.refresh(agent).await;
+        }
+        self.commands.get(&agent.ctx, name)
     }
 
     /// The command starts at once, and runs to its end even if the caller stops waiting.
@@ -95,7 +116,7 @@ impl Commands {
         let Some((name, input)) = split(line) else {
             return Ok(CommandResult::failed("A command starts with `/`; /help lists them."));
         };
-        let Some(command) = self.commands.get(&agent.ctx, name) else {
+        let Some(command) = self.find(agent, name).await else {
             let hint = suggest(name, self.list(agent).into_iter().map(|info| info.name));
             return Ok(CommandResult::failed(format!(
                 "There is no command /{name}{hint}; /help lists them."
@@ -121,6 +142,9 @@ impl Commands {
 
     /// `typed` is the prompt up to the cursor.
     pub async fn complete(&self, agent: &Arc<Agent>, typed: &str) -> Result<Vec<Completion>> {
+        if typed == "/" {
+            self.refresh(agent).await;
+        }
         let own = match split(typed) {
             Some((name, _)) if typed.len() == name.len() + 1 => self.complete_name(agent, name),
             Some((name, input)) => self.complete_argument(agent, name, input).await?,

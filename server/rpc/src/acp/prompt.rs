@@ -24,7 +24,7 @@ pub(super) async fn prompt(link: Arc<Link>, request: PromptRequest) -> Result<Pr
     let (message, commands) =
         (user_message(ours::Content::Blocks(blocks))?, agent.ctx.require::<Commands>()?);
 
-    let reason = if commands.names_one(agent, &message.text()) {
+    let reason = if commands.names_one(agent, &message.text()).await {
         list_choices(&feed, commands.run(agent, &message.text()).await?).await?;
         agent.idle().await;
         let ended = agent.session.newest_event::<TurnEnd>().filter(|event| event.seq >= from);

@@ -66,7 +66,9 @@ async fn discard(client: Arc<Client>, params: DiscardParams) -> Result<Empty> {
 
 async fn list_commands(client: Arc<Client>, params: SessionRef) -> Result<CommandList> {
     let agent = client.agent(&params.session_id)?;
-    Ok(CommandList { commands: agent.ctx.require::<Commands>()?.list(&agent) })
+    let commands = agent.ctx.require::<Commands>()?;
+    commands.refresh(&agent).await;
+    Ok(CommandList { commands: commands.list(&agent) })
 }
 
 async fn run_command(client: Arc<Client>, params: CommandParams) -> Result<CommandResult> {

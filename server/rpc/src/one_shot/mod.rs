@@ -109,7 +109,7 @@ async fn work(agent: &Arc<Agent>, task: String) -> Result<(bool, String)> {
     let last_turn = Arc::new(parking_lot::Mutex::new(None));
     let seen = last_turn.clone();
     agent.ctx.on(move |ended: &TurnEnded| *seen.lock() = Some(ended.outcome.clone()))?;
-    if registry.names_one(agent, &task) {
+    if registry.names_one(agent, &task).await {
         let result = registry.run(agent, &task).await?;
         let choices =
             result.choices.iter().map(|choice| format!("\n{}\t{}", choice.line, choice.label));
