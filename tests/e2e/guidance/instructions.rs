@@ -57,7 +57,7 @@ async fn no_request_lacks_them_when_a_turn_is_compacted_midway() -> Result<()> {
     let scene = scene()
         .await?
         .file("AGENTS.md", "Root rule.")
-        .file("lib/AGENTS.md", "Lib rule.")
+        .file("lib/AGENTS.md", "Lib rule. sk-scripted-0123456789")
         .file("lib/a.txt", "a\n")
         .file(".agents/skills/tidy/SKILL.md", "Tidy rule.");
     scene.model.limit_context(9000);
@@ -74,6 +74,7 @@ async fn no_request_lacks_them_when_a_turn_is_compacted_midway() -> Result<()> {
     assert!(!rig.client.events("compaction/summary").is_empty());
     for request in rig.scene.model.requests()[before..].iter().filter(|it| !asks_for_summary(it)) {
         assert!(["Root rule.", "Lib rule.", "Tidy rule."].iter().all(|it| request.contains(it)));
+        assert!(!request.contains("sk-scripted"), "a key was not masked");
     }
     rig.finish().await
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use dsh_core::agent::Agent;
+use dsh_core::credentials::Credentials;
 use dsh_core::files::{Actor, Disk, Fs, shown_path};
 use dsh_core::text::{code_span, markdown_text};
 use futures_util::future::join_all;
@@ -110,7 +111,16 @@ impl<'a> Shelf<'a> {
         names
     }
 
+    /// With keys masked, since what is restated after a compaction passes no other filter.
     pub(super) async fn read(&self, place: &Place) -> Result<String> {
+        let text = self.read_unmasked(place).await?;
+        Ok(match self.agent.ctx.lookup::<dyn Credentials>() {
+            Some(credentials) => credentials.redact(&text),
+            None => text,
+        })
+    }
+
+    async fn read_unmasked(&self, place: &Place) -> Result<String> {
         const GONE: &str = "it no longer exists";
         let stamp = self.stamp(place).await.context(GONE)?;
         ensure!(stamp.size <= MAX_FILE_BYTES, "it is over the limit of 1 MiB");
