@@ -134,3 +134,21 @@ async fn the_editors_mcp_servers_join_the_session() -> Result<()> {
     assert_eq!(scene.model.request(1).last_tool_result(), "42");
     Ok(())
 }
+
+#[tokio::test]
+async fn the_preset_is_an_option_and_a_prompt_waits_for_its_subagents() -> Result<()> {
+    let task = json!({"description": "Dig", "prompt": "Dig in", "run_in_background": true});
+    let scene = Scene::new([calls("subagent", task), says("Waiting.")]).await?;
+    scene.model.respond_with(|request| match request.contains("You are a subagent") {
+        true => Some(Reply { pause_ms: 100, ..says("FOUND") }),
+        false => request.contains("FOUND").then(|| says("All in.")),
+    });
+    let choose = json!(["set_config_option", {"configId": "preset", "value": "ask"}]);
+
+    let seen = drive(&scene, json!({"steps": [["new"], choose, prompt("Go")]})).await?;
+
+    assert_has(seen["answers"][1].to_string(), r#""currentValue":"ask""#);
+    assert!(!scene.model.request(0).tool_names().contains(&"write"));
+    assert_has(text(&seen, "agent_message"), "All in.");
+    Ok(())
+}
