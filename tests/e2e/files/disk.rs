@@ -225,3 +225,17 @@ async fn what_is_not_text_is_explained() -> Result<()> {
     assert_has(wide, "x… [500 more characters]");
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn a_line_that_was_shown_cut_short_is_not_overwritten() -> Result<()> {
+    let long = "x".repeat(2001);
+    let scene = Scene::new([]).await?.file("a.txt", format!("one\n{long}\n"));
+    let client = scene.start().await?;
+
+    let steps = [read("a.txt"), write("a.txt", "new\n"), edit("a.txt", "one", "two")];
+    let [_, refused, _] = act(&scene, &client, steps).await?;
+
+    assert_has(refused, "line 2 of a.txt is too long");
+    assert_eq!(scene.disk("a.txt")?, format!("two\n{long}\n"));
+    client.shutdown().await
+}

@@ -20,30 +20,6 @@ async fn act<const N: usize>(
     results.last_chunk().cloned().context("a call has no result")
 }
 
-fn read(path: &str) -> Reply {
-    calls("read", json!({"file_path": path}))
-}
-
-fn edit(path: &str, old: &str, new: &str) -> Reply {
-    calls("edit", json!({"file_path": path, "old_string": old, "new_string": new}))
-}
-
-fn write(path: &str, content: &str) -> Reply {
-    calls("write", json!({"file_path": path, "content": content}))
-}
-
-fn grep(pattern: &str) -> Reply {
-    calls("grep", json!({"pattern": pattern}))
-}
-
-fn glob(pattern: &str) -> Reply {
-    calls("glob", json!({"pattern": pattern}))
-}
-
-fn bash(command: &str) -> Reply {
-    calls("bash", json!({"command": command}))
-}
-
 /// A workspace that holds `a.txt`, which is open.
 async fn editing(content: impl AsRef<[u8]>, kind: Kind) -> Result<(Scene, TestEditor)> {
     let scene = Scene::new([]).await?.file("a.txt", content);

@@ -83,3 +83,56 @@ async fn grep_leaves_out_secrets_on_disk_and_in_buffers() -> Result<()> {
     assert_eq!(found, ".env.example\n1:KEY=");
     editor.shutdown().await
 }
+
+#[tokio::test]
+async fn ignore_files_count_from_the_repository_or_the_workspace_down() -> Result<()> {
+    for repository in [".git/HEAD", "../.git/HEAD", "../nowhere"] {
+        let scene = Scene::new([]).await?.file("../.gitignore", "*\n").file(repository, "");
+        let scene = scene.file(".gitignore", "*.log\n").file("src/a.txt", "needle\n");
+        let scene = scene.file("src/b.log", "needle\n").file("other.md", "needle\n");
+        let client = scene.start().await?;
+
+        let inside = calls("grep", json!({"pattern": "needle", "path": "src"}));
+        let steps = [glob("*.{txt,log}"), inside, bash("rm src/a.txt")];
+        let [all, inside, _] = act(&scene, &client, steps).await?;
+        client.command("/rewind").await?;
+
+        assert_eq!([all, inside], ["src/a.txt", "src/a.txt\n1:needle"], "{repository}");
+        assert_eq!(scene.disk("src/a.txt")?, "needle\n");
+        client.shutdown().await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_ignored_folder_that_is_named_is_searched_whole() -> Result<()> {
+    let scene = Scene::new([]).await?.file(".gitignore", "node_modules\ndist\n");
+    let scene = scene.file(".venv/.gitignore", "*\n").file(".venv/lib/a.py", "needle\n");
+    let scene = scene.file("node_modules/p/dist/a.js", "needle\n");
+    let client = scene.start().await?;
+
+    let steps = [".", ".venv", ".venv/lib", "node_modules/p"]
+        .map(|path| calls("grep", json!({"pattern": "needle", "path": path})));
+    let [all, venv, below, package] = act(&scene, &client, steps).await?;
+
+    assert_has(all, "No matches");
+    assert_eq!([venv, below], [".venv/lib/a.py\n1:needle"; 2]);
+    assert_eq!(package, "node_modules/p/dist/a.js\n1:needle");
+    client.shutdown().await
+}
+
+#[tokio::test]
+async fn grep_numbers_lines_as_read_does_and_takes_lists_of_globs() -> Result<()> {
+    let scene = Scene::new([]).await?.file("a.rs", "a\rb\nneedle\r\nc\r\r\nd\rneedle\n");
+    let scene = scene.file("b.tsx", "needle\n").file("docs/c.md", "needle\n");
+    let client = scene.start().await?;
+
+    let steps = ["*.rs,*.{ts,tsx}", "!*.rs", "!*.rs, !docs/"]
+        .map(|include| calls("grep", json!({"pattern": "needle", "include": include})));
+    let [both, others, one] = act(&scene, &client, steps).await?;
+
+    assert_eq!(both, "a.rs\n3:needle\n7:needle\nb.tsx\n1:needle");
+    assert_eq!(others, "b.tsx\n1:needle\ndocs/c.md\n1:needle");
+    assert_eq!(one, "b.tsx\n1:needle");
+    client.shutdown().await
+}

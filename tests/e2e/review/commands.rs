@@ -304,3 +304,25 @@ async fn repositories_are_untouched_even_by_a_kill_during_the_snapshot() -> Resu
     assert!(before[0].is_some() && repositories() == before);
     Ok(())
 }
+
+#[tokio::test]
+async fn what_may_be_the_only_copy_of_a_removed_file_is_left() -> Result<()> {
+    let scene = limited(Scene::new([]).await?, "maxFileBytes: 100")
+        .file("big", "x".repeat(101))
+        .file(".gitignore", "*.log\n")
+        .file("a.log", "log\n")
+        .file("plain", "plain\n");
+    let client = scene.start().await?;
+    let calls = [bash("gzip big"), bash("gzip a.log; mv plain moved"), bash("gzip moved")];
+    turn(&scene, &client, "Pack", calls).await?;
+
+    let text = said(&client, "/rewind").await?;
+
+    for name in ["big.gz", "a.log.gz"] {
+        assert_has(&text, &format!("`{name}` (made by a command that removed"));
+        assert!(scene.path(name).exists());
+    }
+    assert_eq!(scene.disk("plain")?, "plain\n");
+    assert!(!scene.path("moved").exists() && !scene.path("moved.gz").exists());
+    client.shutdown().await
+}

@@ -8,22 +8,6 @@ mod stored;
 
 use crate::support::*;
 
-fn read(path: &str) -> Reply {
-    calls("read", json!({"file_path": path}))
-}
-
-fn edit(path: &str, old: &str, new: &str) -> Reply {
-    calls("edit", json!({"file_path": path, "old_string": old, "new_string": new}))
-}
-
-fn write(path: &str, content: &str) -> Reply {
-    calls("write", json!({"file_path": path, "content": content}))
-}
-
-fn bash(command: &str) -> Reply {
-    calls("bash", json!({"command": command}))
-}
-
 /// Runs a turn in which the model makes these calls, each of which must succeed.
 async fn turn(
     scene: &Scene,

@@ -68,6 +68,24 @@ async fn a_secret_is_known_through_a_link_either_way() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_file_behind_a_secret_link_and_an_npm_login_are_secret() -> Result<()> {
+    let scene = Scene::new([]).await?.file("cfg/dev", "dev-value").file("cfg/web", "web-value");
+    let scene = scene.file(".npmrc", "//registry.example/:_authToken=npm-value\n");
+    let scene = scene.file("apps/web/.npmrc", "//registry.example/:_authToken=${NPM_TOKEN}\n");
+    by_hand(&scene, "ln -s cfg/dev .env; ln -s ../../cfg/web apps/web/.env").await?;
+    let rig = Rig::start(scene).await?;
+
+    assert_has(rig.call("grep", json!({"pattern": "-value"})).await?, "No matches");
+    rig.ask("grep", json!({"pattern": ".", "path": ".env"}), "rejected").await?;
+    for path in ["cfg/dev", "cfg/web", ".npmrc"] {
+        rig.ask("read", json!({"file_path": path}), "rejected").await?;
+    }
+    let shown = rig.bash("cat .npmrc apps/web/.npmrc").await?;
+    assert!(shown.contains("NPM_TOKEN") && !shown.contains("-value"), "{shown}");
+    rig.finish().await
+}
+
+#[tokio::test]
 async fn a_plugin_can_narrow_an_agent_and_nothing_widens_it() -> Result<()> {
     let attempt = || [calls("write", writing("a.txt")), says("Done.")];
     let scene = Scene::new(attempt()).await?;

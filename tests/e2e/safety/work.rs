@@ -69,6 +69,26 @@ async fn git_works_beside_a_tracked_secret_and_leaves_it_as_it_is() -> Result<()
 }
 
 #[tokio::test]
+async fn git_passes_over_an_untracked_secret_and_what_the_user_ignores() -> Result<()> {
+    for backend in BACKENDS {
+        let scene = Scene::new([]).await?.patch(&backend_patch(backend));
+        make_repository(&scene).await?;
+        let scene = scene.file(".envrc", "A=1\n").file("a.txt", "").file("b.mine", "");
+        let scene = scene.file("../home/ignored", "*.mine");
+        let scene = scene.file("../home/more", "[core]\nexcludesFile = ~/ignored\n");
+        by_hand(&scene, "git config --global include.path more").await?;
+        let rig = Rig::start(scene).await?;
+
+        let work =
+            "git stash -qu && git stash pop >/dev/null && git add . && git add -A && git status -s";
+        assert_eq!(rig.bash(work).await?, "A  a.txt\n");
+        assert_eq!(rig.scene.disk(".envrc")?, "A=1\n");
+        rig.finish().await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn git_commits_from_a_subfolder_and_from_a_linked_worktree() -> Result<()> {
     let scene = Scene::new([]).await?.file("sub/a.txt", "");
     make_repository(&scene).await?;

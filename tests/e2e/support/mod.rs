@@ -7,6 +7,7 @@ mod editor;
 mod in_process;
 mod scene;
 mod schema;
+mod tool_calls;
 
 pub use anyhow::{Context as _, Result};
 pub use client::{Client, eventually};
@@ -16,6 +17,7 @@ pub use dsh_test_model::{
 pub use editor::{Kind, TestEditor};
 pub use scene::{Outcome, Scene};
 pub use serde_json::{Value, json};
+pub use tool_calls::{bash, edit, glob, grep, read, write};
 
 /// Like `assert!(text.contains(part))`, but shows the text.
 #[track_caller]

@@ -24,12 +24,14 @@ pub(super) struct Config {
 }
 
 const SECRET_FILES: &str = "
-    .env .env.* *.env .envrc .dev.vars
+    .env .env.* *.env .envrc .dev.vars .env[_-]* *.env~ .envrc~ #.env*#
     *.pem *.key *.p12 *.pfx *.ppk *.jks *.kdbx
     id_rsa id_rsa[_.-]* id_dsa id_ecdsa id_ecdsa[_.-]* id_ed25519 id_ed25519[_.-]*
     .netrc .git-credentials .pgpass .pypirc .credentials.yaml .credentials.json
     .ssh/ .gnupg/ .aws/credentials proc/**/environ
     !*.{example,sample,template,tmpl,dist,defaults,schema,pub,d.ts} !{example,sample,template}.env
+    !.env[_-]{example,sample,template} !.env[._-]{example,sample,template}~
+    !{example,sample,template}.env~ !#.env[._-]{example,sample,template}#
     !.env.{test,testing} !{ca,*cert,*chain,*bundle,*public,*pub}.pem
     !{test,tests,testdata,fixtures,__fixtures__}/**/*.{pem,key,p12,pfx,jks}
     !node_modules/ !site-packages/";
@@ -108,11 +110,13 @@ mod tests {
         let root = PathBuf::from("/home/u/tests/app");
         let is_secret = |path: &str| paths.matches(&root.join(path), std::slice::from_ref(&root));
         let secret = ".env api/.ENV.production deploy.pem tests/.env id_ed25519 vault/a/b.txt
+            .env~ .envrc~ prod.env~ #.env# #.env.local# .env_prod .env-prod
             /home/u/.ssh /home/u/.npmrc /srv/remote-home/.aws/config /proc/1/environ";
         for path in secret.split_whitespace() {
             assert!(is_secret(path), "{path}");
         }
         let open = ".env.example .env.local .env/bin/python env.rs id_ed25519.pub .npmrc
+            .env_example .env-sample .env.template~ #.env.example# example.env~
             tests/tls/server.key node_modules/a/test.pem /etc/ssl/cert.pem /home/u/.kube/config";
         for path in open.split_whitespace() {
             assert!(!is_secret(path), "{path}");

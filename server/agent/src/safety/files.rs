@@ -70,7 +70,9 @@ impl Policy {
     fn is_secret(&self, actor: &Actor, path: &Path) -> bool {
         let is_secret = self.secrets(actor.agent());
         let named = match actor {
-            Actor::Tool(call) => call.arguments["file_path"].as_str(),
+            Actor::Tool(call) => {
+                ["file_path", "path"].iter().find_map(|key| call.arguments[*key].as_str())
+            }
             _ => None,
         };
         let named = named.map(|name| actor.agent().session.cwd().join(name));

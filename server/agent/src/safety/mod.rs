@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod confine;
 mod files;
+mod links;
 mod policy;
 mod rules;
 mod script;

@@ -25,6 +25,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::config::Config;
+use super::links::SecretLinks;
 use super::rules::Rule;
 use super::workspaces::Workspaces;
 
@@ -140,7 +141,11 @@ impl Safety for Policy {
         };
         let paths = self.secret_paths.get_or_init(compile).clone();
         let (own, roots) = (self.own_files(agent), agent.roots());
+        let linked = agent.session.local::<Mutex<SecretLinks>>().lock().targets(&paths, &roots);
         Arc::new(move |path| {
+            if linked.iter().any(|target| target == path) {
+                return true;
+            }
             let holds_it = |folder: &&PathBuf| path.starts_with(folder);
             match own.hidden.iter().rfind(holds_it) {
                 Some(_) if own.readable.iter().any(|folder| holds_it(&folder)) => false,

@@ -79,7 +79,11 @@ pub struct Walk {
     /// Canonical files or folders.
     pub roots: Vec<PathBuf>,
     /// Only files that match this glob: by name if it has no `/`, else by the path below the root.
+    /// Commas separate several, and one that starts with `!` leaves files out.
     pub include: Option<String>,
+    /// The workspace's folders, which bound the ignore files that count. `ctx.fs` fills it in.
+    #[serde(default)]
+    pub workspace: Vec<PathBuf>,
     /// Text that stands in for these files, whether or not they exist. `ctx.fs` fills it in.
     pub unsaved: Vec<(PathBuf, String)>,
 }

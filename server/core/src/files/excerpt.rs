@@ -5,6 +5,9 @@ use std::fmt::Write;
 use super::{count_line_ends, line_start, lines_of, without_line_end};
 use crate::text::shorten;
 
+/// A longer line is shown cut short.
+pub const LINE_CHARS: usize = 2000;
+
 /// Which lines to read.
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
@@ -18,6 +21,8 @@ pub struct Window {
 pub struct Excerpt {
     /// Without their ends. One that was cut short says so.
     pub lines: Vec<String>,
+    /// The index in `lines` of the first that was cut short.
+    pub first_cut: Option<usize>,
     /// Whether lines follow.
     pub more: bool,
     /// How many lines the file has, where that is cheap to know.

@@ -5,6 +5,7 @@ mod disk;
 mod documents;
 mod excerpt;
 mod fs;
+mod ignored;
 mod paths;
 mod splice;
 
@@ -12,5 +13,6 @@ pub use disk::*;
 pub use documents::*;
 pub use excerpt::*;
 pub use fs::*;
+pub use ignored::*;
 pub use paths::*;
 pub use splice::*;

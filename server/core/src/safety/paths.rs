@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use globset::{Glob, GlobBuilder, GlobSet};
 
+const MAX_NPMRC_BYTES: u64 = 1 << 20;
+
 /// A list of patterns, of which the last that matches decides.
 ///
 /// One that starts with `/` or `~/` names a store: that very file or folder. Any other is a glob
@@ -71,17 +73,34 @@ impl SecretPaths {
         let in_a_home = |store: &PathBuf| path.ancestors().any(|folder| folder.ends_with(store));
         self.stores.iter().any(holds_it)
             || (inside.is_none() && self.in_any_home.iter().any(in_a_home))
-            || self.matches_a_glob(inside.unwrap_or(path))
+            || self.matches_a_glob(inside.unwrap_or(path), holds_npm_login(path))
     }
 
-    fn matches_a_glob(&self, path: &Path) -> bool {
+    /// A file that `is_suspect` is secret unless an exception covers it.
+    fn matches_a_glob(&self, path: &Path, is_suspect: bool) -> bool {
         let path = path.as_os_str().to_ascii_lowercase();
-        self.suspects.is_match(&path) && {
+        (is_suspect || self.suspects.is_match(&path)) && {
             let compile = || GlobSet::new(self.globs.iter().map(|(glob, _)| glob));
             let all = self.all.get_or_init(|| compile().unwrap_or_default());
             all.matches(&path).last().is_none_or(|last| !self.globs[*last].1)
         }
     }
+}
+
+/// Most `.npmrc` files hold only settings, which npm needs, or take their token from a variable.
+fn holds_npm_login(path: &Path) -> bool {
+    let is_login = |(key, value): (&str, &str)| {
+        ["_authToken", "_auth", "_password"].iter().any(|name| key.trim().ends_with(name))
+            && !value.contains("${")
+    };
+    path.file_name().is_some_and(|name| name == ".npmrc")
+        && path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_NPMRC_BYTES)
+        && std::fs::read(path).is_ok_and(|bytes| {
+            String::from_utf8_lossy(&bytes)
+                .lines()
+                .filter_map(|line| line.split_once('='))
+                .any(is_login)
+        })
 }
 
 /// The last value of `name`, in any section of a git configuration file.

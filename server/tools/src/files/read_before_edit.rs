@@ -9,8 +9,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use dsh_core::fail;
 use dsh_core::files::{
-    Actor, Change, FileChanged, FileObserved, FsIntent, Splice, apply_splices, is_blank,
-    lines_around, lines_of, minimal_splices, shown_path, unified_diff,
+    Actor, Change, FileChanged, FileObserved, FsIntent, LINE_CHARS, Splice, apply_splices,
+    is_blank, lines_around, lines_of, minimal_splices, shown_path, unified_diff, without_line_end,
 };
 use dsh_kernel::{Context, Next, NoConfig, Plugin};
 use parking_lot::Mutex;
@@ -167,6 +167,10 @@ fn check(intent: &FsIntent) -> Result<()> {
         }
         (Change::Write(_) | Change::Delete, None) => match seen.first_unseen_line() {
             None => Ok(()),
+            Some(line) if is_too_long_to_show(current, line) => Err(fail!(
+                "FS_NOT_OBSERVED",
+                "line {line} of {name} is too long for `read` to show whole, so this would destroy text that you have not seen. Use `edit`."
+            )),
             Some(line) if seen.text.is_some() => Err(fail!(
                 "FS_NOT_OBSERVED",
                 "{name} may hold text that you have not seen, from line {line} on. Read it, or use `edit`."
@@ -189,6 +193,11 @@ fn check(intent: &FsIntent) -> Result<()> {
             ))
         }
     }
+}
+
+fn is_too_long_to_show(text: &str, number: u64) -> bool {
+    let line = lines_of(text).nth(number as usize - 1).map(without_line_end);
+    line.is_some_and(|line| line.chars().nth(LINE_CHARS).is_some())
 }
 
 /// Whether typing has run on from the matched text, as `n=1` still matches in `n=12`.

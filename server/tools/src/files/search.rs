@@ -64,7 +64,7 @@ pub(super) struct GrepArgs {
     pattern: String,
     /// File or folder to search. Default: the whole workspace.
     path: Option<String>,
-    /// Only files that match this glob, such as *.rs.
+    /// Only files that match this glob, such as *.rs, *.{c,h} or !*.md.
     include: Option<String>,
 }
 
@@ -134,7 +134,7 @@ async fn walk(
         Some(path) => vec![fs.resolve(&call.agent, &path).await?],
         None => call.agent.roots(),
     };
-    Ok(Walk { roots, include, unsaved: Vec::new() })
+    Ok(Walk { roots, include, ..Walk::default() })
 }
 
 /// The folder that a glob starts from and the rest of it, if it does not start below the root.

@@ -99,6 +99,7 @@ impl Files {
                 walk.unsaved.push((path.clone(), file.text.to_string()));
             }
         }
+        walk.workspace = agent.roots();
         for root in &walk.roots {
             ask_access(actor, root, None).await?;
         }
@@ -185,7 +186,7 @@ impl Fs for Files {
             }
         };
         let start = window.first.saturating_sub(1);
-        let lines = start..start + excerpt.lines.len() as u64;
+        let lines = start..start + excerpt.first_cut.unwrap_or(excerpt.lines.len()) as u64;
         place.agent.ctx.emit(&FileObserved {
             actor: actor.clone(),
             path: path.to_owned(),

@@ -7,6 +7,7 @@ mod disk;
 mod documents;
 mod editor;
 mod fs;
+mod include;
 mod search;
 mod sight;
 mod window;

@@ -2,23 +2,28 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use anyhow::Result;
 use dsh_core::fail;
 use dsh_core::files::{
-    FileMatches, GlobQuery, Globbed, GrepQuery, Grepped, Walk, without_line_end,
+    FileMatches, GlobQuery, Globbed, GrepQuery, Grepped, Walk, count_line_ends, ignore_top,
+    is_wholly_ignored, walk_from, without_line_end,
 };
 use dsh_core::text::shorten;
-use globset::{GlobBuilder, GlobMatcher};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Encoding, SearcherBuilder, sinks};
+use grep_searcher::{BinaryDetection, Encoding, Searcher, SearcherBuilder, Sink, sinks};
 use ignore::{WalkBuilder, WalkState};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+
+use super::include::Include;
 
 const VERSION_CONTROL: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
 
@@ -63,26 +68,35 @@ pub(super) fn grep(query: &GrepQuery, stop: &CancellationToken) -> Result<Greppe
         builder.binary_detection(BinaryDetection::quit(0)).encoding(encoding.clone());
         let mut for_disk = builder.build();
         move |path: &Path, content: Content| {
-            let mut lines = Vec::new();
+            let searcher =
+                if matches!(content, Content::Disk) { &mut for_disk } else { &mut for_text };
+            let mut found_at = Vec::new();
             let sink = sinks::Lossy(|number, line| {
                 // The searcher breaks lines only at LF, and `read` at a lone CR too.
-                let parts = without_line_end(line).split('\r').zip(number..);
+                let parts = without_line_end(line).split('\r').zip(0..);
                 let is_whole = !without_line_end(line).contains('\r');
                 let found = parts
                     .filter(|(part, _)| {
                         is_whole || matcher.is_match(part.as_bytes()).unwrap_or(false)
                     })
-                    .map(|(part, number)| (number, around_match(matcher, part, query.line_bytes)));
-                lines.extend(found.take(query.limit));
+                    .map(|(part, index)| {
+                        (number, index, around_match(matcher, part, query.line_bytes))
+                    });
+                found_at.extend(found.take(query.limit));
                 Ok(count.fetch_add(1, Relaxed) < query.limit && !stop.is_cancelled())
             });
-            // As in any grep, a file that cannot be read does not fail the search.
-            match content {
-                Content::Disk => _ = for_disk.search_path(matcher, path, sink),
-                Content::Unsaved(text) => _ = for_text.search_slice(matcher, text.as_bytes(), sink),
-                Content::Symlink => {}
-            }
-            if !lines.is_empty() {
+            let has_returns = search(searcher, matcher, path, content, sink);
+            if let Some(&(last, ..)) = found_at.last() {
+                let returns = if has_returns {
+                    lone_returns(searcher, path, content, last)
+                } else {
+                    Vec::new()
+                };
+                let renumber = |(number, index, text): (u64, u64, String)| {
+                    let earlier = &returns[..returns.partition_point(|(line, _)| *line < number)];
+                    (number + index + earlier.last().map_or(0, |(_, count)| *count), text)
+                };
+                let lines = found_at.into_iter().map(renumber).collect();
                 files.lock().push(FileMatches { path: path.to_owned(), lines });
             }
             count.load(Relaxed) <= query.limit
@@ -91,6 +105,62 @@ pub(super) fn grep(query: &GrepQuery, stop: &CancellationToken) -> Result<Greppe
     let mut files = std::mem::take(&mut *files.lock());
     files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     Ok(Grepped { files, stopped: count.load(Relaxed) > query.limit })
+}
+
+/// Returns whether a CR went by. As in any grep, a file that cannot be read is passed over.
+fn search(
+    searcher: &mut Searcher,
+    matcher: &RegexMatcher,
+    path: &Path,
+    content: Content,
+    sink: impl Sink,
+) -> bool {
+    match content {
+        Content::Disk => File::open(path).is_ok_and(|file| {
+            let mut reader = NotingReturns { file, has_returns: false };
+            searcher.search_reader(matcher, &mut reader, sink).ok();
+            reader.has_returns
+        }),
+        Content::Unsaved(text) => {
+            searcher.search_slice(matcher, text.as_bytes(), sink).ok();
+            text.contains('\r')
+        }
+        Content::Symlink => false,
+    }
+}
+
+struct NotingReturns {
+    file: File,
+    has_returns: bool,
+}
+
+impl Read for NotingReturns {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let length = self.file.read(buffer)?;
+        self.has_returns = self.has_returns || memchr::memchr(b'\r', &buffer[..length]).is_some();
+        Ok(length)
+    }
+}
+
+/// The searcher's lines up to `last` that hold a lone CR, each with how many there are by its end.
+fn lone_returns(
+    searcher: &mut Searcher,
+    path: &Path,
+    content: Content,
+    last: u64,
+) -> Vec<(u64, u64)> {
+    static LONE_RETURN: LazyLock<RegexMatcher> = LazyLock::new(|| {
+        let matcher = RegexMatcherBuilder::new().line_terminator(Some(b'\n')).build(r"\r(?-u:.)");
+        matcher.expect("the pattern is valid")
+    });
+    let (mut lines, mut count) = (Vec::new(), 0);
+    let sink = sinks::Lossy(|number, line| {
+        count += count_line_ends(line).saturating_sub(1) as u64;
+        lines.push((number, count));
+        Ok(number < last)
+    });
+    search(searcher, &LONE_RETURN, path, content, sink);
+    lines
 }
 
 fn around_match(matcher: &RegexMatcher, line: &str, bytes: usize) -> String {
@@ -135,55 +205,48 @@ where
         }
     }
 
-    let Some((first, others)) = roots.split_first() else { return Ok(()) };
-    let mut builder = WalkBuilder::new(first);
-    others.iter().for_each(|root| _ = builder.add(root));
-    builder.hidden(false).require_git(false);
-    builder.filter_entry(|entry| VERSION_CONTROL.iter().all(|name| entry.file_name() != *name));
-    builder.build_parallel().run(|| {
-        // A child token has its own lock, so the threads do not contend for one.
-        let (mut visit, stop) = (visitor(), stop.child_token());
-        Box::new(move |entry| {
-            let Ok(entry) = entry else { return WalkState::Continue };
-            let path = entry.path();
-            let content = match entry.file_type() {
-                _ if stop.is_cancelled() => return WalkState::Quit,
-                Some(kind) if kind.is_symlink() => Content::Symlink,
-                Some(kind) if kind.is_file() => unsaved
-                    .get(path.as_os_str())
-                    .map_or(Content::Disk, |text| Content::Unsaved(text)),
-                _ => return WalkState::Continue,
-            };
-            if !wanted(path) || visit(path, content) {
-                WalkState::Continue
-            } else {
-                WalkState::Quit
-            }
-        })
-    });
+    for root in roots {
+        walker(root, &walk.workspace).build_parallel().run(|| {
+            // A child token has its own lock, so the threads do not contend for one.
+            let (mut visit, stop) = (visitor(), stop.child_token());
+            Box::new(move |entry| {
+                let Ok(entry) = entry else { return WalkState::Continue };
+                let path = entry.path();
+                let content = match entry.file_type() {
+                    _ if stop.is_cancelled() => return WalkState::Quit,
+                    Some(kind) if kind.is_symlink() => Content::Symlink,
+                    Some(kind) if kind.is_file() => unsaved
+                        .get(path.as_os_str())
+                        .map_or(Content::Disk, |text| Content::Unsaved(text)),
+                    _ => return WalkState::Continue,
+                };
+                if !wanted(path) || visit(path, content) {
+                    WalkState::Continue
+                } else {
+                    WalkState::Quit
+                }
+            })
+        });
+    }
     Ok(())
 }
 
-struct Include {
-    glob: GlobMatcher,
-    by_name: bool,
-}
-
-impl Include {
-    fn new(pattern: &str) -> Result<Self> {
-        let glob = GlobBuilder::new(pattern.trim_start_matches("./"))
-            .literal_separator(true)
-            .empty_alternates(true)
-            .build()
-            .map_err(|error| fail!("INVALID_ARGS", "{error}. A glob looks like src/**/*.rs."))?;
-        Ok(Self { glob: glob.compile_matcher(), by_name: !pattern.contains('/') })
+/// Starts where the ignore files start to count, and goes straight down to `root`. Whoever names
+/// something that is ignored wants all of it.
+fn walker(root: &Path, workspace: &[PathBuf]) -> WalkBuilder {
+    let holder = workspace.iter().find(|folder| root.starts_with(folder));
+    let top = ignore_top(root, holder.map_or(root, PathBuf::as_path));
+    let heeds_rules = root.is_dir()
+        && (holder.is_some_and(|holder| holder == root) || !is_wholly_ignored(top, root));
+    let start = if heeds_rules { top } else { root };
+    let mut builder = walk_from(start);
+    if !heeds_rules {
+        builder.standard_filters(false);
     }
-
-    fn matches(&self, path: &Path, roots: &[PathBuf]) -> bool {
-        if self.by_name {
-            return path.file_name().is_some_and(|name| self.glob.is_match(name));
-        }
-        let mut below = roots.iter().filter_map(|root| path.strip_prefix(root).ok());
-        below.any(|below| below.as_os_str().is_empty() || self.glob.is_match(below))
-    }
+    let (depth, root) = (root.iter().count() - start.iter().count(), root.to_owned());
+    builder.filter_entry(move |entry| match entry.depth() > depth {
+        true => VERSION_CONTROL.iter().all(|name| entry.file_name() != *name),
+        false => root.starts_with(entry.path()),
+    });
+    builder
 }

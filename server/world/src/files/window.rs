@@ -3,12 +3,11 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use dsh_core::files::{Excerpt, Window, count_line_ends, lines_of, without_line_end};
+use dsh_core::files::{Excerpt, LINE_CHARS, Window, count_line_ends, lines_of, without_line_end};
 
 use super::codec::is_binary;
 use super::sight::{Place, undecodable};
 
-const LINE_CHARS: usize = 2000;
 const PIECE_BYTES: u64 = 256 << 10;
 
 struct Picker {
@@ -65,6 +64,9 @@ impl Picker {
             self.bytes += line.len() + 1;
             self.excerpt.more = self.bytes > self.window.bytes && !self.excerpt.lines.is_empty();
             if !self.excerpt.more {
+                if chars > LINE_CHARS {
+                    self.excerpt.first_cut.get_or_insert(self.excerpt.lines.len());
+                }
                 self.excerpt.lines.push(line);
             }
         }

@@ -47,6 +47,7 @@ fn is_secret(name: &str, value: &str) -> bool {
     }
     SECRET_WORDS.iter().any(|word| name.contains(word))
         || name.split('_').any(|part| SECRET_PARTS.contains(&part))
+        || name.ends_with("_PWD")
         || PRIVATE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         || value.contains("PRIVATE KEY-----")
         || has_password(value)
@@ -71,6 +72,8 @@ mod tests {
             ("DATABASE_URL", "postgres://app:hunter2@db/app", false),
             ("aws_secret_access_key", "x", false),
             ("GITHUB_PAT", "x", false),
+            ("MYSQL_PWD", "x", false),
+            ("PWD", "/x", true),
             ("DSH_HOME", "/x", false),
             ("NPM_TOKEN", "x", true),
             ("INTERNAL_HOST", "x", false),

@@ -22,6 +22,7 @@ const UNSAVED: &str = "changed on disk while the editor held unsaved text";
 const CONTESTED: &str = "changed while another session ran a command too";
 const WRITTEN: &str = "what you or another session wrote while a command ran";
 const MOVED_IN: &str = "moved in from a place that snapshots do not cover";
+const ONLY_COPY: &str = "made by a command that removed a file which cannot be restored";
 const SESSION_FULL: &str = "the session's snapshots are at `maxSessionBytes`";
 const UNSTORED: &str = "no copy could be stored";
 const ENCODING: &str = "only the encoding changed";
@@ -30,6 +31,7 @@ const BACKGROUND: &str = "changed between commands, perhaps by a background job 
 fn why_skipped(skip: Skip) -> &'static str {
     match skip {
         Skip::Secret => "secret files are never copied",
+        Skip::Ignored => "ignored files are never copied",
         Skip::TooLarge => "larger than the snapshots' `maxFileBytes`",
         Skip::Full => "the workspace's snapshot is at `maxBytes`",
         Skip::Unreadable => "could not be read",
@@ -58,7 +60,11 @@ pub(super) fn commit(
     let mut commit = Commit { ledger: &ledger, fs, turn, steps: Vec::new(), bytes: 0 };
     let copied = differences.values().filter_map(|each| each.before.as_ref());
     let copied = copied.filter(|entry| entry.skip().is_none());
-    let moved: HashSet<_> = copied.map(|entry| entry.stamp.inode).collect();
+    let moved: HashSet<_> = copied.clone().map(|entry| entry.stamp.inode).collect();
+    let restorable: HashSet<_> = copied.filter_map(Entry::hash).collect();
+    let has_lost_a_file = differences
+        .values()
+        .any(|each| each.after.is_none() && each.before.as_ref().and_then(Entry::skip).is_some());
     let mut missed = BTreeMap::<_, Vec<_>>::new();
     for (path, difference) in differences {
         // Removing an old file under a new name would destroy what may be its only copy.
@@ -66,6 +72,14 @@ pub(super) fn commit(
             let is_old = stamp.created.is_some_and(|time| time + CLOCK_SLACK < window.opened);
             is_old && !moved.contains(&stamp.inode)
         });
+        // What was lost may live on in a new file, as after `gzip`.
+        let may_be_only_copy = has_lost_a_file
+            && difference.before.is_none()
+            && difference
+                .after
+                .as_ref()
+                .and_then(Entry::hash)
+                .is_some_and(|hash| !restorable.contains(&hash));
         let sides = difference.before.iter().chain(&difference.after);
         let size: u64 = sides.clone().map(Entry::bytes).sum();
         let skip = sides.clone().find_map(Entry::skip);
@@ -77,6 +91,7 @@ pub(super) fn commit(
             _ if documents.as_ref().is_some_and(|open| open.is_unsaved(&path)) => Some(UNSAVED),
             _ if contested.contains(&path) => Some(CONTESTED),
             _ if is_moved_in => Some(MOVED_IN),
+            _ if may_be_only_copy => Some(ONLY_COPY),
             _ if commit.bytes + size > room => Some(SESSION_FULL),
             _ => commit.add(&difference, written.remove(&path)).unwrap_or(Some(UNSTORED)),
         };
@@ -92,7 +107,8 @@ pub(super) fn commit(
 
 /// Nothing tells a job's changes from another program's, so they are only named.
 pub(super) fn background(owner: &Agent, window: &Window) -> Option<String> {
-    let Seen { differences, written, .. } = std::mem::take(&mut *window.seen.lock());
+    let Seen { mut differences, written, .. } = std::mem::take(&mut *window.seen.lock());
+    differences.retain(|_, each| each.before.as_ref().and_then(Entry::skip) != Some(Skip::Ignored));
     let paths: Vec<_> =
         differences.into_keys().filter(|path| !written.contains_key(path)).collect();
     (!paths.is_empty()).then(|| sentence(owner, &paths, BACKGROUND))

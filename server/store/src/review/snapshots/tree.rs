@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use dsh_core::files::{ignore_top, walk_from};
 use dsh_core::safety::SecretTest;
-use ignore::{IncrementalIgnore, WalkBuilder};
+use ignore::IncrementalIgnore;
 
 use super::Config;
 use super::pack::{Copy, Pack};
@@ -25,6 +26,7 @@ const COARSEST_FILE_TIME: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Skip {
     Secret,
+    Ignored,
     TooLarge,
     Full,
     Unreadable,
@@ -93,6 +95,13 @@ pub(super) struct Tree {
 }
 
 impl Entry {
+    /// All that is known of an ignored file or folder is that it was there.
+    fn ignored() -> Self {
+        let changed = SystemTime::UNIX_EPOCH;
+        let stamp = Stamp { inode: 0, mode: None, created: None, size: 0, changed };
+        Self { stamp, content: Content::Skipped(Skip::Ignored), settled: true }
+    }
+
     pub(super) fn skip(&self) -> Option<Skip> {
         if let Content::Skipped(skip) = self.content { Some(skip) } else { None }
     }
@@ -101,7 +110,7 @@ impl Entry {
         if let Content::Copy(copy) = &self.content { copy.length } else { 0 }
     }
 
-    fn hash(&self) -> Option<blake3::Hash> {
+    pub(super) fn hash(&self) -> Option<blake3::Hash> {
         if let Content::Copy(copy) = &self.content { Some(copy.hash) } else { None }
     }
 
@@ -226,7 +235,7 @@ impl Tree {
     }
 
     fn is_left_out(&mut self, path: &Path, is_folder: bool) -> bool {
-        let relative = path.strip_prefix(&self.root).unwrap_or(path);
+        let relative = path.strip_prefix(self.rules.root()).unwrap_or(path);
         VERSION_CONTROL.iter().any(|name| path.ends_with(name))
             || is_folder && (path == self.data || (self.secrets)(path))
             || self.rules.matched(relative, is_folder).is_ignore()
@@ -319,9 +328,9 @@ impl Tree {
 
     /// Nothing is at `path` any more.
     fn forget(&mut self, path: &Path) {
-        let mut files = Vec::new();
+        let (mut files, mut ignored) = (Vec::new(), Vec::new());
         if let Some((parent, name)) = self.parent_of(path).zip(path.file_name()) {
-            parent.ignored.remove(name);
+            ignored.extend(parent.ignored.remove(name).then(|| path.to_owned()));
             parent.folders.remove(name);
             files.extend(parent.files.remove(name).map(|entry| (path.to_owned(), entry)));
         }
@@ -334,6 +343,7 @@ impl Tree {
             self.entries -= 1;
             self.unwatched.remove(&path);
             folders.extend(folder.folders.iter().map(|name| path.join(name)));
+            ignored.extend(folder.ignored.iter().map(|name| path.join(name)));
             files.extend(folder.files.into_iter().map(|(name, entry)| (path.join(name), entry)));
         }
         for (path, entry) in files {
@@ -341,6 +351,8 @@ impl Tree {
             self.live_bytes -= entry.bytes();
             self.differences.push(Difference { path, before: Some(entry), after: None });
         }
+        let gone = |path| Difference { path, before: Some(Entry::ignored()), after: None };
+        self.differences.extend(ignored.into_iter().map(gone));
         if path == self.root {
             self.unwatched.insert(path.to_owned());
         }
@@ -360,7 +372,7 @@ impl Tree {
 }
 
 fn rules_of(root: &Path) -> IncrementalIgnore {
-    WalkBuilder::new(root).hidden(false).require_git(false).build_matchers().remove(0)
+    walk_from(ignore_top(root, root)).build_matchers().remove(0)
 }
 
 fn is_ignore_file(path: &Path) -> bool {

@@ -17,8 +17,8 @@ const ISOLATION: &str = "--unshare-all --new-session --as-pid-1 --cap-drop ALL \
 /// Replaced by private folders, since the machine's sockets gather there.
 const PRIVATE: [&str; 2] = ["/tmp", "/run"];
 
-/// Where the program is looked for. `PATH` may name a folder that commands can write to.
-const SYSTEM_PATH: &str =
+/// Where programs are looked for. `PATH` may name a folder that commands can write to.
+pub(super) const SYSTEM_PATH: &str =
     "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin:/home/linuxbrew/.linuxbrew/bin";
 
 pub(super) fn wrapper(layout: &Layout) -> Result<Vec<OsString>> {
@@ -48,7 +48,7 @@ pub(super) fn wrapper(layout: &Layout) -> Result<Vec<OsString>> {
             Rule::Write => push("--bind", &[path, path]),
             Rule::Read => push("--ro-bind", &[path, path]),
             Rule::StandIn(stand_in) => push("--ro-bind", &[stand_in, path]),
-            // Devices do not open on such a mount, and git passes over them.
+            // Devices do not open on such a mount.
             Rule::Hide if !file.is_dir() => push("--ro-bind", &[Path::new("/dev/null"), path]),
             Rule::Hide => {
                 let has_opening = layout.inside(path).next().is_some()
