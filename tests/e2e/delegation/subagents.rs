@@ -205,3 +205,17 @@ async fn a_child_runs_tool_hooks_and_its_parent_the_subagent_hooks() -> Result<(
     assert!(scene.model.request(1).contains("Mind the gap"));
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn plan_mode_holds_for_a_child() -> Result<()> {
+    let scene = Scene::new([]).await?;
+    let client = scene.start().await?;
+    client.command("/permission danger-full-access").await?;
+    client.command("/plan").await?;
+    let tries = [subagent("Try"), bash("touch a.txt"), write("b.txt", "x"), says("No.")];
+
+    assert_eq!(turn(&scene, &client, tries).await?, "No.");
+
+    assert!(!scene.path("a.txt").exists() && !scene.path("b.txt").exists());
+    client.shutdown().await
+}
