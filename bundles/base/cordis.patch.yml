@@ -3,6 +3,7 @@
     - name: agents
     - name: system-prompt
     - name: tools
+    - name: llm-adapters
     - name: llm
     - name: commands
     - name: conversation

@@ -31,6 +31,8 @@ pub(crate) fn start(file: Option<&Path>) -> Result<()> {
     // Libraries trace whole requests, keys included, so only their warnings get through.
     let filter =
         Targets::new().with_target("dsh", level).with_default(level.min(LevelFilter::WARN));
+    // Its errors quote URLs, which may hold tokens; `/mcp` shows them without.
+    let filter = filter.with_target("rmcp", LevelFilter::OFF);
     Ok(tracing_subscriber::registry()
         .with(tracing_subscriber::fmt::layer().with_writer(writer))
         .with(filter)

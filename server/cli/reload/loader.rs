@@ -20,6 +20,7 @@ const NEED_A_RESTART: &[&str] = &[
     "conversation",
     "documents",
     "hot-reload",
+    "llm-adapters",
     "one-shot",
     "session-store",
     "sessions",

@@ -40,6 +40,7 @@ pub fn plugins() -> Vec<dsh_kernel::PluginEntry> {
         agent::Agents,
         prompt::SystemPrompt,
         tools::Tools,
+        llm::Adapters,
         llm::Llm,
         host::Host,
         commands::Commands,

@@ -132,3 +132,21 @@ async fn no_key_reaches_the_model_the_log_an_export_or_a_child() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn an_edit_beside_a_key_can_be_rewound_after_a_restart() -> Result<()> {
+    let before = format!("a\n{KEY}\n");
+    let scene = keyless_scene().await?.env("DEEPSEEK_API_KEY", KEY).file("notes", &before);
+    scene.model.script([calls("bash", json!({"command": "echo gone > notes"})), says("Done.")]);
+    let client = scene.start().await?;
+    client.run("Go").await?;
+    let session = client.session.clone();
+    client.stop().await?;
+
+    let mut client = scene.connect(json!({"version": 1})).await?;
+    client.open_session(&session).await?;
+    client.command("/rewind").await?;
+
+    assert_eq!(scene.disk("notes")?, before);
+    client.shutdown().await
+}

@@ -50,7 +50,9 @@ impl AgentLoop for StepLoop {
         loop {
             let entered = match pre_step(&step, input, owes_response).await? {
                 Entry::Enter(messages) => messages,
-                Entry::Reject(reason) => return Ok(TurnEndReason::Blocked { reason }),
+                Entry::Reject(reason) => {
+                    return Ok(turn.aborted().unwrap_or(TurnEndReason::Blocked { reason }));
+                }
             };
             if entered.is_empty() && !owes_response {
                 break;

@@ -38,10 +38,14 @@ pub struct LlmConfig {
     model: Option<String>,
 }
 
+/// A row of its own, so that a new default model unregisters no client's provider.
 #[derive(Default)]
+pub struct Adapters(Registry<Arc<dyn ModelAdapter>>);
+crate::plain_registry!(Adapters, "llmAdapters", "llm-adapters");
+
 pub struct Llm {
     config: LlmConfig,
-    adapters: Registry<Arc<dyn ModelAdapter>>,
+    adapters: Arc<Adapters>,
 }
 
 impl Service for Llm {
@@ -50,22 +54,23 @@ impl Service for Llm {
 
 impl Plugin for Llm {
     const NAME: &'static str = "llm";
+    const NEEDS: &'static [&'static str] = &[Adapters::KEY];
     const PROVIDES: &'static [&'static str] = &[Self::KEY];
     type Config = LlmConfig;
 
     async fn apply(ctx: &Context, config: LlmConfig) -> Result<()> {
-        Ok(ctx.provide(Arc::new(Self { config, adapters: Registry::default() }))?)
+        Ok(ctx.provide(Arc::new(Self { config, adapters: ctx.get()? }))?)
     }
 }
 
 impl Llm {
     pub fn register(&self, ctx: &Context, adapter: Arc<dyn ModelAdapter>) -> Result<()> {
-        Ok(self.adapters.insert(ctx, adapter.provider(), adapter.clone())?)
+        Ok(self.adapters.0.insert(ctx, adapter.provider(), adapter.clone())?)
     }
 
     /// By priority.
     pub fn adapters(&self, ctx: &Context) -> Vec<Arc<dyn ModelAdapter>> {
-        let mut adapters = self.adapters.values(ctx);
+        let mut adapters = self.adapters.0.values(ctx);
         adapters.sort_by_key(|adapter| adapter.priority());
         adapters
     }
@@ -75,7 +80,7 @@ impl Llm {
     }
 
     pub fn adapter(&self, ctx: &Context, provider: &str) -> Result<Arc<dyn ModelAdapter>> {
-        self.adapters.get(ctx, provider).ok_or_else(|| {
+        self.adapters.0.get(ctx, provider).ok_or_else(|| {
             let hint = suggest(provider, self.adapters(ctx).iter().map(|each| each.provider()));
             fail!(
                 "UNKNOWN_PROVIDER",
@@ -86,7 +91,7 @@ impl Llm {
 
     /// What is known of a model's limits.
     pub fn info(&self, ctx: &Context, config: &ModelConfig) -> ModelInfo {
-        match self.adapters.get(ctx, &config.provider) {
+        match self.adapters.0.get(ctx, &config.provider) {
             Some(adapter) => adapter.info(&config.model),
             None => ModelInfo { id: config.model.clone(), ..ModelInfo::default() },
         }
@@ -118,7 +123,7 @@ impl Llm {
             return Ok(config);
         }
         let used = agent.session.request_header(|header| header.config.clone()).filter(|used| {
-            let adapter = self.adapters.get(&agent.ctx, &used.provider);
+            let adapter = self.adapters.0.get(&agent.ctx, &used.provider);
             self.config.model.is_none() && adapter.is_some_and(|adapter| adapter.route().ready)
         });
         match used {

@@ -23,6 +23,7 @@ use dsh_protocol::plugin::{
 };
 use dsh_protocol::session::Content;
 use futures_util::StreamExt;
+use tokio_util::sync::CancellationToken;
 
 use super::link::Link;
 use super::provider::{finished, messages_of};
@@ -111,6 +112,15 @@ impl Remote {
         Ok(self.link.call::<CallPluginListener>(&params, self.timeout).await?.unwrap_or_default())
     }
 
+    async fn ask_until(
+        &self,
+        cancel: &CancellationToken,
+        params: ListenerParams,
+    ) -> Result<ListenerResult> {
+        let answer = cancel.run_until_cancelled(self.ask(params)).await;
+        answer.ok_or_else(|| fail!("ABORTED", "the turn was stopped."))?
+    }
+
     fn context(&self, text: String) -> dsh_protocol::message::Message {
         plugin_message(self.link.0.plugin.row.as_deref().unwrap_or("editor-plugin"), text)
     }
@@ -129,10 +139,13 @@ impl Remote {
 
     async fn pre_step(self, mut event: PreStep, next: Next<PreStep>) -> Result<Entry> {
         let answer = self
-            .ask(ListenerParams {
-                messages: Some(event.input.clone()),
-                ..self.about_step(&event.step)
-            })
+            .ask_until(
+                &event.step.turn.cancel,
+                ListenerParams {
+                    messages: Some(event.input.clone()),
+                    ..self.about_step(&event.step)
+                },
+            )
             .await?;
         if let Some(reason) = answer.deny {
             return Ok(Entry::Reject(reason));
@@ -155,10 +168,13 @@ impl Remote {
         next: Next<AgentRequest>,
     ) -> Result<ModelConfig> {
         let answer = self
-            .ask(ListenerParams {
-                config: Some(event.config.clone()),
-                ..self.about_step(&event.step)
-            })
+            .ask_until(
+                &event.step.turn.cancel,
+                ListenerParams {
+                    config: Some(event.config.clone()),
+                    ..self.about_step(&event.step)
+                },
+            )
             .await?;
         event.config = answer.config.unwrap_or(event.config);
         next.run(event).await
@@ -171,11 +187,14 @@ impl Remote {
     ) -> Result<Recovery> {
         let failures = Some(event.earlier.iter().chain([&event.failure]).cloned().collect());
         let answer = self
-            .ask(ListenerParams {
-                config: Some(event.config.clone()),
-                failures,
-                ..self.about_step(&event.step)
-            })
+            .ask_until(
+                &event.step.turn.cancel,
+                ListenerParams {
+                    config: Some(event.config.clone()),
+                    failures,
+                    ..self.about_step(&event.step)
+                },
+            )
             .await?;
         if answer.retry { Ok(Recovery::Retry) } else { next.run(event).await }
     }
@@ -199,7 +218,10 @@ impl Remote {
     }
 
     async fn pre_execute(self, event: PreExecute, next: Next<PreExecute>) -> Result<Decision> {
-        let (call, answer) = (event.call.clone(), self.ask(self.about_call(&event.call)).await?);
+        let (call, answer) = (
+            event.call.clone(),
+            self.ask_until(&event.call.cancel, self.about_call(&event.call)).await?,
+        );
         if let Some(reason) = answer.deny {
             return Ok(Decision::Deny(reason));
         }
@@ -213,7 +235,7 @@ impl Remote {
     }
 
     async fn execute(self, event: Execute, next: Next<Execute>) -> Result<Output> {
-        match self.ask(self.about_call(&event.call)).await?.result {
+        match self.ask_until(&event.call.cancel, self.about_call(&event.call)).await?.result {
             Some(result) => output_of(result),
             None => next.run(event).await,
         }
@@ -245,7 +267,7 @@ impl Remote {
     }
 
     async fn turn_stopping(self, event: Arc<TurnStopping>) -> Result<Option<Stop>> {
-        let answer = self.ask(self.about_step(&event.step)).await?;
+        let answer = self.ask_until(&event.step.turn.cancel, self.about_step(&event.step)).await?;
         if let Some(text) = answer.context.filter(|_| !answer.stop) {
             event.step.agent.steer(self.context(text));
         }

@@ -1,5 +1,6 @@
 //! Contents too large for the log, named by their digest. They go with the session's folder.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use dsh_core::agent::Agent;
+use dsh_core::credentials::Credentials;
 use dsh_core::session::Persistence;
+use memchr::memmem;
 use parking_lot::Mutex;
 
 use super::platform;
@@ -21,6 +24,7 @@ pub(super) fn digest(bytes: &[u8]) -> String {
 pub(super) struct Blobs {
     session: String,
     persistence: Option<Arc<dyn Persistence>>,
+    credentials: Option<Arc<dyn Credentials>>,
     /// For a session that is stored nowhere.
     memory: Mutex<HashMap<String, Vec<u8>>>,
 }
@@ -28,11 +32,27 @@ pub(super) struct Blobs {
 impl Blobs {
     pub(super) fn of(agent: &Agent) -> Self {
         let (session, persistence) = (agent.id().to_owned(), agent.ctx.lookup());
-        Self { session, persistence, memory: Mutex::default() }
+        Self { session, persistence, credentials: agent.ctx.lookup(), memory: Mutex::default() }
     }
 
     fn folder_of(&self, session: &str) -> Result<Option<PathBuf>> {
         self.persistence.as_ref().map(|store| Ok(store.folder(session)?.join(FOLDER))).transpose()
+    }
+
+    /// Each key in use, with the mask that is stored in its place.
+    fn keys(&self) -> impl Iterator<Item = (String, String)> {
+        let pair = |store: &dyn Credentials, name: String| {
+            let key = store.get(&name).ok()?.filter(|key| store.redact(key) != *key)?;
+            Some((key, format!("[stored key {name}]")))
+        };
+        self.credentials.iter().flat_map(move |store| {
+            store.names().into_iter().filter_map(move |name| pair(&**store, name))
+        })
+    }
+
+    pub(super) fn masked<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let held = self.keys().filter(|(key, _)| memmem::find(bytes, key.as_bytes()).is_some());
+        held.fold(bytes.into(), |bytes, (key, mask)| replace(&bytes, &key, &mask).into())
     }
 
     pub(super) fn put(&self, bytes: &[u8]) -> Result<String> {
@@ -40,7 +60,7 @@ impl Blobs {
         match self.folder_of(&self.session)? {
             None => _ = self.memory.lock().insert(name.clone(), bytes.to_vec()),
             Some(folder) if folder.join(&name).exists() => {}
-            Some(folder) => write(&folder, &name, bytes)
+            Some(folder) => write(&folder, &name, &self.masked(bytes))
                 .with_context(|| format!("cannot write in {}", folder.display()))?,
         }
         Ok(name)
@@ -52,8 +72,14 @@ impl Blobs {
             Some(folder) => std::fs::read(folder.join(name)).ok(),
             None => self.memory.lock().get(name).cloned(),
         };
-        let bytes = bytes.context("its stored copy is missing")?;
-        ensure!(digest(&bytes) == name, "its stored copy is damaged");
+        let mut bytes = bytes.context("its stored copy is missing")?;
+        if digest(&bytes) != name {
+            bytes = self.keys().fold(bytes, |bytes, (key, mask)| replace(&bytes, &mask, &key));
+            ensure!(
+                digest(&bytes) == name,
+                "its stored copy is damaged, or held a key that has since changed"
+            );
+        }
         Ok(bytes)
     }
 
@@ -70,6 +96,16 @@ impl Blobs {
         }
         Ok(())
     }
+}
+
+fn replace(mut bytes: &[u8], old: &str, new: &str) -> Vec<u8> {
+    let mut replaced = Vec::with_capacity(bytes.len());
+    while let Some(at) = memmem::find(bytes, old.as_bytes()) {
+        replaced.extend([&bytes[..at], new.as_bytes()].concat());
+        bytes = &bytes[at + old.len()..];
+    }
+    replaced.extend(bytes);
+    replaced
 }
 
 fn create(folder: &Path) -> std::io::Result<()> {

@@ -15,7 +15,7 @@ use super::blobs::Blobs;
 use super::events::{Entry, FORMAT, Recorded};
 use super::file::{Action, File, Image};
 
-/// Longer entries go to a blob, since every client receives every event.
+/// Longer entries, and any that hold a key, go to a blob, since every client receives every event.
 const INLINE_BYTES: usize = 8 << 10;
 
 pub(super) struct Ledger {
@@ -107,7 +107,9 @@ impl Ledger {
         }
         state.command_bytes += bytes.unwrap_or(0);
         // If the blob cannot be written, the log takes it all.
-        let json = serde_json::to_vec(&entries).ok().filter(|json| json.len() > INLINE_BYTES);
+        let fits_inline =
+            |json: &[u8]| json.len() <= INLINE_BYTES && self.blobs.masked(json) == json;
+        let json = serde_json::to_vec(&entries).ok().filter(|json| !fits_inline(json));
         let blob = json.and_then(|json| self.blobs.put(&json).ok());
         entries.retain(|_| blob.is_none());
         agent.session.append(&Recorded { version: FORMAT, entries, blob, bytes });

@@ -31,6 +31,14 @@ pub(super) struct Spec {
     pub(super) server: McpServer,
 }
 
+impl Spec {
+    /// A URL may hold a token, and errors quote it.
+    fn without_url(&self, text: String) -> String {
+        let url = self.server.url.as_deref().and_then(|url| url::Url::parse(url).ok());
+        url.map_or(text.clone(), |url| text.replace(url.as_str(), "its URL"))
+    }
+}
+
 #[derive(Clone)]
 pub(super) enum State {
     Starting,
@@ -105,7 +113,13 @@ impl Server {
         let answer = answer.map_err(|_| {
             fail!("TOOL_TIMEOUT", "the MCP server `{name}` did not answer within {limit_ms} ms")
         })?;
-        answer.map_err(|error| fail!("MCP_FAILED", "the MCP server `{name}` failed: {error}"))
+        answer.map_err(|error| {
+            fail!(
+                "MCP_FAILED",
+                "the MCP server `{name}` failed: {}",
+                self.spec.without_url(error.to_string())
+            )
+        })
     }
 }
 
@@ -126,7 +140,7 @@ impl Keeper {
             let Err(error) = self.serve(&attempt, &mut last_words).await;
             let said =
                 if let Some(words) = last_words { words.text().await } else { String::new() };
-            let cause = format!("{error:#}{said}");
+            let cause = self.spec.without_url(format!("{error:#}{said}"));
             let cause = self
                 .ctx
                 .lookup::<dyn Credentials>()
