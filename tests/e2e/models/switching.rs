@@ -125,6 +125,8 @@ async fn usage_is_counted_and_priced(provider: &str) -> Result<()> {
     let scene = with_settings(scene, &format!("{provider}: {{model: priced, models: {prices}}}"));
     let client = scene.start().await?;
 
+    // A count far below the size of the request would not be believed.
+    client.command("/preset minimal").await?;
     client.run("Go").await?;
 
     // Each reply reports 1,000 tokens in, 600 of them from the cache, and 10 out.

@@ -132,3 +132,16 @@ fn feature_crates_never_depend_on_one_another() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_prompt_and_all_tools_stay_under_twelve_kilobytes() -> Result<()> {
+    let scene = Scene::new([says("Hi.")]).await?;
+    let client = scene.start().await?;
+
+    client.run("Hello").await?;
+
+    let request = scene.model.request(0);
+    let bytes = request.texts("system")[0].len() + request.0["tools"].to_string().len();
+    assert!(bytes < 12_000, "they take {bytes} bytes");
+    client.shutdown().await
+}

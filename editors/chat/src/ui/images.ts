@@ -1,7 +1,7 @@
 import type { Image } from "../protocol";
 
 export const IMAGE_TYPES = ["image/png", "image/jpeg", "image/webp", "image/gif"];
-const MAX_IMAGE_MIB = 10;
+const MAX_IMAGE_MIB = 3.75;
 
 export async function readImage(file: File): Promise<Image> {
   if (!IMAGE_TYPES.includes(file.type)) {

@@ -1,4 +1,0 @@
-# Rows of the base bundle.
-- insert:
-    - name: review
-    - name: snapshots

@@ -1,7 +1,0 @@
-- insert:
-    - name: session-store
-    - name: session-store-commands
-    - name: session-title
-    - name: session-title-model
-    - name: compaction
-    - name: telemetry

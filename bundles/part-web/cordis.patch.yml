@@ -1,3 +1,0 @@
-# Rows of the base bundle.
-- insert:
-    - name: tool-web-fetch
