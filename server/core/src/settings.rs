@@ -71,7 +71,8 @@ fn parse(text: &str) -> Result<Map<String, Value>> {
         _ => bail!("it must be a mapping with one section for each row id"),
     };
     let version = sections.shift_remove("version").unwrap_or(VERSION.into());
-    let is_current = version == VERSION || version == VERSION.to_string();
+    let is_current =
+        version == VERSION || version.as_str().is_some_and(|text| text.parse() == Ok(VERSION));
     ensure!(is_current, "this dsh reads `version: {VERSION}`, not {version}; update dsh");
     sections.retain(|_, section| !section.is_null());
     if let Some((id, _)) = sections.iter().find(|(_, section)| !section.is_object()) {

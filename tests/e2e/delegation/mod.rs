@@ -7,14 +7,6 @@ mod subagents;
 
 use crate::support::*;
 
-fn bash(command: &str) -> Reply {
-    calls("bash", json!({"command": command}))
-}
-
-fn write(path: &str, content: &str) -> Reply {
-    calls("write", json!({"file_path": path, "content": content}))
-}
-
 fn task(prompt: &str) -> Value {
     json!({"description": "Help out", "prompt": prompt})
 }
