@@ -1,5 +1,2 @@
 - insert:
-    - name: disk
-    - name: sandbox-local
-    - name: subprocess-local
     - name: world-server
