@@ -329,3 +329,38 @@ test("a window that reloads mid-turn comes back with its session and its hunks",
   await model.script(says("Still here."));
   await chat.ask("Are you there?", "Still here.");
 });
+
+test("a preset is picked, and a plan, todos, a subagent and a goal show in the chat", async () => {
+  await code.widenSideBar();
+  await chat.startNew();
+  for (const preset of ["minimal", "default"]) {
+    await chat.button(/^Preset/).click();
+    await chat.root.getByRole("combobox").fill(preset);
+    await page.keyboard.press("Enter");
+    await expect(chat.button(new RegExp(`^Preset.*${preset}`))).toBeVisible();
+  }
+
+  const todos = [
+    { content: "Find the callers", status: "completed" },
+    { content: "Rename them", status: "in_progress" },
+  ];
+  await model.script(
+    calls({ name: "exit_plan_mode", arguments: { plan: "## Steps\n\n1. Find **all** callers" } }),
+    calls({ name: "subagent", arguments: { description: "Find callers", prompt: "Look" } }),
+    says("There are two."),
+    calls({ name: "todo_write", arguments: { todos } }),
+    says("Under way."),
+    calls({ name: "update_goal", arguments: { status: "complete", note: "The tests pass." } }),
+    says("All done."),
+  );
+  await chat.send("/plan Rename total");
+  await expect(chat.root.getByRole("heading", { name: "Steps" })).toBeVisible();
+  await chat.button("Allow").click();
+  await chat.finished("Under way.");
+  await chat.ask("/goal Make the tests pass", "All done.");
+
+  for (const text of ["Find callers", "Rename them", "Goal complete"]) {
+    await expect(chat.root.getByText(text).last()).toBeVisible();
+  }
+  await page.screenshot({ path: test.info().outputPath("range.png") });
+});

@@ -4,14 +4,6 @@ local check = require('support.check')
 
 local files = { ['src/parser.rs'] = 'fn parse() {}\n', ['README.md'] = 'Hello\n' }
 
---- Chooses the entry of `vim.ui.select` that holds `text`.
----@param editor test.Editor
----@param text string
-local function pick(editor, text)
-  editor:sees('Type number', text)
-  editor:keys(assert(editor:screen():match('\n(%d+): [^\n]*' .. vim.pesc(text))) .. '<CR>')
-end
-
 return function(test)
   test('commands, their arguments and mentions complete in the prompt', function()
     local editor = Editor.start({ files = files })
@@ -77,7 +69,7 @@ return function(test)
       '/export'
     )
     editor:keys(':Dsh /permission<CR>')
-    pick(editor, 'read-only')
+    editor:pick('read-only')
     editor:becomes("require('dsh').status().controls.permission", 'read-only')
     editor:keys(':Dsh /nonsense<CR>')
     editor:sees('/nonsense')
@@ -94,7 +86,7 @@ return function(test)
     editor:stops_seeing('First answer.')
     editor:relaunch()
     editor:keys(':Dsh /resume<CR>')
-    pick(editor, '50% {done}')
+    editor:pick('50% {done}')
     editor:sees('First answer.', 'Second answer.')
     editor:keys(':Dsh /fork 2<CR>')
     editor:stops_seeing('Second answer.')

@@ -198,6 +198,13 @@ function Editor:turn(replies, prompt)
   self:becomes('vim.g.turns', turns + 1)
 end
 
+--- Chooses the entry of `vim.ui.select` that holds `text`.
+---@param text string
+function Editor:pick(text)
+  self:sees('Type number', text)
+  self:keys(assert(self:screen():match('\n(%d+): [^\n]*' .. vim.pesc(text))) .. '<CR>')
+end
+
 --- Waits until the model has been asked this many times.
 ---@param count integer
 function Editor:model_was_asked(count)

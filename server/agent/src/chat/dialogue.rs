@@ -155,7 +155,9 @@ fn tool_node(name: String, title: String, status: ToolStatus) -> ToolNode {
 pub(crate) fn title_of(arguments: &str) -> String {
     let arguments: Map<String, Value> = serde_json::from_str(arguments).unwrap_or_default();
     let preferred = TITLE_ARGUMENTS.iter().filter_map(|name| arguments.get(*name));
-    let title = preferred.chain(arguments.values()).find_map(Value::as_str);
+    let one_liners =
+        arguments.values().filter(|value| value.as_str().is_some_and(|text| !text.contains('\n')));
+    let title = preferred.chain(one_liners).find_map(Value::as_str);
     shorten(title.unwrap_or_default(), SHOWN_BYTES).into_owned()
 }
 
