@@ -1,4 +1,4 @@
-// Prints how fast a session of 2,000 messages opens, and the longest main-thread task while
+// Prints how fast a session of 2,000 messages opens, and any main-thread task over 50 ms while
 // 20,000 deltas stream into it.
 
 import { expect, type Page } from "@playwright/test";
@@ -67,32 +67,21 @@ async function timeOpening(chat: ChatPage): Promise<number> {
   });
 }
 
-interface TraceEvent {
-  name: string;
-  pid: number;
-  tid: number;
-  dur?: number;
-  tdur?: number;
-  args: { name?: string };
-}
-
-/** The longest task of the page's main thread during `work`, in wall and in CPU time. */
-async function longestTask(page: Page, work: () => Promise<unknown>): Promise<string> {
-  const browser = page.context().browser();
-  await browser?.startTracing(page, { categories: ["disabled-by-default-devtools.timeline"] });
+/**
+ * The main-thread tasks over 50 ms during `work`, by the browser's own Long Tasks API.
+ * A trace would show shorter ones too, but recording one for so long causes stalls itself.
+ */
+async function longTasks(page: Page, work: () => Promise<unknown>): Promise<string> {
+  const durations = await page.evaluateHandle(() => {
+    const seen: number[] = [];
+    new PerformanceObserver((list) => {
+      seen.push(...list.getEntries().map(({ duration }) => duration));
+    }).observe({ type: "longtask" });
+    return seen;
+  });
   await work();
-  const { traceEvents } = JSON.parse(String(await browser?.stopTracing())) as {
-    traceEvents: TraceEvent[];
-  };
-  const thread = ({ pid, tid }: TraceEvent): string => `${pid}/${tid}`;
-  const main = traceEvents.filter(({ args }) => args.name === "CrRendererMain").map(thread);
-  const tasks = traceEvents.filter(
-    (event) => event.name === "RunTask" && main.includes(thread(event)),
-  );
-  expect(tasks.length).toBeGreaterThan(0);
-  const longest = (field: "dur" | "tdur"): string =>
-    (tasks.reduce((most, task) => Math.max(most, task[field] ?? 0), 0) / 1000).toFixed(0);
-  return `${longest("dur")} ms (${longest("tdur")} ms of CPU)`;
+  const stalls = await durations.jsonValue();
+  return stalls.length ? `${stalls.join(", ")} ms` : "none";
 }
 
 test("the chat with 2,000 messages", async ({ page, serve, model }) => {
@@ -114,10 +103,18 @@ test("the chat with 2,000 messages", async ({ page, serve, model }) => {
     `Opening from disk: median ${openings[OPENINGS >> 1] ?? 0} ms, of ${openings.join(", ")}`,
   );
 
+  const stallOnPurpose = (): Promise<unknown> =>
+    page.evaluate(async () => {
+      await new Promise((resolve) => setTimeout(resolve));
+      for (const start = performance.now(); performance.now() < start + 80;);
+      await new Promise((resolve) => setTimeout(resolve, 200));
+    });
+  expect(await longTasks(page, stallOnPurpose), "a stall must be seen").not.toBe("none");
+
   for (const [shape, text] of Object.entries(SHAPES)) {
     for (const pauseMs of [0, 1]) {
       await model.script({ text: deltas(text), pauseMs });
-      const stall = await longestTask(page, async () => {
+      const stall = await longTasks(page, async () => {
         await chat.send("Go on");
         // Playwright's own look-ups walk the whole page, and would count as stalls.
         for (const button of [".stop", "[aria-label=Send]"]) {
@@ -127,7 +124,7 @@ test("the chat with 2,000 messages", async ({ page, serve, model }) => {
         }
         await page.evaluate(() => new Promise((resolve) => requestIdleCallback(resolve)));
       });
-      console.log(`Longest task, ${shape}, ${pauseMs ? "paced" : "at full speed"}: ${stall}`);
+      console.log(`Tasks over 50 ms, ${shape}, ${pauseMs ? "paced" : "at full speed"}: ${stall}`);
     }
   }
 });

@@ -9,6 +9,8 @@ import { CodeBlock } from "./code-block";
 import { type Block, parseInline, type References, StreamParser } from "./parser";
 
 const GROUP_SIZE = 32;
+const LONG_PARAGRAPH_CHARS = 8000;
+const PASSAGE = /.{4000}.*?[.!?。]\s+|.+/gs;
 const TASK = /^\[([ xX~-])\] /;
 const LOCATION = /^(.*?)(?:(?::|#L)(\d+)(?:[:-]L?\d+)?)?$/s;
 /** Inline code that names a file: `src/a.rs`, or `a.rs:12`. */
@@ -39,6 +41,17 @@ function link(href: string, children: ComponentChild): ComponentChild {
 
 function Inline({ text, references }: { text: string; references: References }): VNode {
   return useMemo(() => <>{draw(parseInline(text, references))}</>, [text, references]);
+}
+
+/** A paragraph of many pages is broken after a sentence, so that a delta redoes only its end. */
+function passages(text: string, references: References): ComponentChild {
+  const parts = text.length > LONG_PARAGRAPH_CHARS ? text.match(PASSAGE) : undefined;
+  if (!parts) return <Inline text={text} references={references} />;
+  return parts.map((part, index) => (
+    <span key={index} class="passage">
+      <Inline text={part} references={references} />
+    </span>
+  ));
 }
 
 /** Marks the list items that start with a check box, and takes the box out of their text. */
@@ -97,7 +110,7 @@ function leaf(token: Token, references: References): ComponentChild {
   const { content } = token;
   switch (token.type) {
     case "inline":
-      return <Inline text={content} references={references} />;
+      return passages(content, references);
     case "fence":
     case "code_block":
       return <CodeBlock code={content} language={/[\w+#-]*/.exec(token.info.trim())?.[0] ?? ""} />;
