@@ -192,7 +192,10 @@ impl Place<'_> {
                 }
                 unsaved
             }
-            Some(_) if was.reloaded && now.disk == was.disk => Standing::Saved,
+            // By its stat too: the same text may have come back since a save overtook the reload.
+            Some(_) if was.reloaded && (now.disk, now.stat) == (was.disk, was.stat) => {
+                Standing::Saved
+            }
             Some(_) => return self.reload(open, now).await,
         };
 

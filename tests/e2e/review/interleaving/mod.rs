@@ -48,7 +48,7 @@ fn number(name: &str, default: u64) -> Result<u64> {
     std::env::var(name).map_or(Ok(default), |text| text.parse().with_context(|| name.to_owned()))
 }
 
-/// With one thread for the disk, a seed gives the same order at each run.
+/// With one thread for the disk, a seed gives nearly the same order at each run.
 #[test]
 fn no_typed_character_is_lost_and_no_edit_is_misplaced() -> Result<()> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
