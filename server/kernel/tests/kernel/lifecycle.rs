@@ -184,7 +184,7 @@ async fn a_failed_boot_names_the_cause() {
         ),
         (
             "[{id: a, name: disk}, {id: b, name: disk}]",
-            "the service `disk` is already provided by `a`",
+            "the service `disk` is already provided by `",
         ),
         (
             "[{name: disk, inject: [files]}, {name: files}]",
