@@ -108,7 +108,9 @@ impl Open {
         };
         let patience = if result.version == buffer.version { GRACE } else { SYNC_PATIENCE };
         self.buffers.until(&buffer.uri, patience, |now| now.is_some_and(arrived)).await;
-        Ok(Answer::Done { saved: false })
+        let mut was_typed_in = false;
+        self.update(|now| was_typed_in = now.buffer.version > result.version);
+        Ok(Answer::Done { saved: !was_typed_in })
     }
 
     /// Brings a stock client's buffer up to the disk by an edit. Returns whether its text moved.

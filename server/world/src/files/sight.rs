@@ -212,8 +212,15 @@ impl Place<'_> {
         match open.reload().await? {
             Answer::Stale => {}
             Answer::Refused(_) => open.update(|document| document.dirty = true),
+            // The user typed on top of the reloaded text before its answer was read.
+            Answer::Done { saved: false } => {
+                let buffer = seen.disk.unwrap_or(seen.buffer);
+                open.update(|document| {
+                    document.rebase(Base { buffer, revision: None, reloaded: false, ..seen })
+                });
+            }
             // Whatever the buffer holds now, it came from the disk that was seen, or a later one.
-            Answer::Done { .. } => {
+            Answer::Done { saved: true } => {
                 let Some(open) = self.open() else { return Ok(false) };
                 let buffer = Fingerprint::of(&open.document.buffer.text.to_string());
                 let revision = Some(open.document.revision);
