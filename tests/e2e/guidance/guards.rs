@@ -6,7 +6,7 @@ fn look() -> Reply {
 
 #[tokio::test]
 async fn the_same_call_with_the_same_result_draws_reminders() -> Result<()> {
-    let rig = Rig::start(scene().await?).await?;
+    let rig = Rig::start(scene().await?).await?.aged().await?;
     let changing = calls("bash", json!({"command": "echo a >> log; wc -l log"}));
     rig.scene.model.script([vec![changing; 3], vec![look(); 8], vec![says("Done.")]].concat());
 
@@ -14,7 +14,8 @@ async fn the_same_call_with_the_same_result_draws_reminders() -> Result<()> {
 
     let reminders =
         |request: &ModelRequest| request.texts("user").concat().matches("in a row").count();
-    let counts: Vec<_> = rig.scene.model.requests().iter().map(reminders).collect();
+    let counts: Vec<_> =
+        rig.scene.model.requests().iter().rev().take(12).rev().map(reminders).collect();
     assert_eq!(counts, [0, 0, 0, 0, 0, 0, 1, 1, 2, 2, 2, 3]);
     rig.finish().await
 }
@@ -43,14 +44,15 @@ async fn limits_on_time_and_cost_stop_a_run_and_say_why() -> Result<()> {
         (json!({"maxCostUsd": 0.01}), price, "limit of $0.01"),
         (json!({"maxCostUsd": 100}), json!(null), "price or usage is unknown"),
     ] {
-        let scene = Scene::new([look()]).await?;
+        let scene = scene().await?;
         let route = json!({
             "dialect": "deepseek", "baseUrl": scene.model.url, "credential": "DEEPSEEK_API_KEY",
             "model": "any", "defaults": {"price": price},
         });
         let patch =
             json!([{"id": "run-limits", "config": limits}, {"id": "deepseek", "config": route}]);
-        let rig = Rig::start(scene.patch(&patch.to_string())).await?;
+        let rig = Rig::start(scene.patch(&patch.to_string())).await?.aged().await?;
+        rig.scene.model.script([look()]);
 
         assert_has(rig.client.try_run("Go").await?["reason"]["reason"].to_string(), reason);
         rig.finish().await?;

@@ -59,6 +59,12 @@ impl Rig {
         Ok(Self { scene, client })
     }
 
+    /// The same session after a compaction and a restart.
+    pub(crate) async fn aged(self) -> Result<Self> {
+        self.compact().await?;
+        self.restart().await
+    }
+
     fn notices(&self) -> String {
         self.client.node_texts("notice").join("\n")
     }

@@ -95,6 +95,7 @@ async fn prompt_files_are_commands_from_the_moment_they_are_saved() -> Result<()
     assert_eq!(rig.prompted_by("/fix a  b").await?, "Mend a  b!");
 
     assert_has(rig.client.command("/trust off").await?["text"].to_string(), "No longer trusted");
+    let rig = rig.aged().await?;
     assert_eq!(rig.prompted_by("/my:trust").await?, "Mine.");
     rig.scene.model.script([says("Mended.")]);
     let outcome = rig.scene.dsh(&["--profile", "headless", "/fix it"]).await?;

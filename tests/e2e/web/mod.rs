@@ -151,7 +151,10 @@ async fn odd_responses_give_text_or_a_clear_error() -> Result<()> {
 async fn search_goes_to_the_configured_instance() -> Result<()> {
     let site = Site::start().await?;
     let rows = json!([{"name": "web-search-searxng", "config": site.at("/")}, {"name": "tool-web-search"}]);
-    let rig = Rig::start(scene().await?.patch(&json!([{"insert": rows}]).to_string())).await?;
+    let rig = Rig::start(scene().await?.patch(&json!([{"insert": rows}]).to_string()))
+        .await?
+        .aged()
+        .await?;
 
     let found = rig.call("web_search", json!({"query": "a&b c"})).await?;
 
