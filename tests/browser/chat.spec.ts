@@ -88,6 +88,7 @@ test("queue, steer and Stop are distinct, and Stop loses no text", async ({
   await chat.composer.fill("right now");
   await chat.button("Steer").click();
   const waiting = page.getByRole("list", { name: "Waiting messages" }).getByRole("listitem");
+  await expect(waiting).toHaveCount(3);
   await waiting.filter({ hasText: "never mind" }).getByRole("button").click();
   await expect(waiting).toHaveCount(2);
 
@@ -116,7 +117,8 @@ test("the composer completes, recalls, takes images and waits for the IME", asyn
   await expect(chat.nodes("command")).toContainText("List the commands");
 
   await chat.composer.pressSequentially("See @need");
-  await page.getByRole("option", { name: /needle\.txt/ }).click();
+  await expect(page.getByRole("option")).toHaveText(["src/needle.txt"]);
+  await page.getByRole("option").click();
   const ime = await page.context().newCDPSession(page);
   await ime.send("Input.imeSetComposition", { text: "ねこ", selectionStart: 2, selectionEnd: 2 });
   await ime.send("Input.dispatchKeyEvent", {
@@ -189,6 +191,35 @@ test("approvals and questions are answered from the keyboard", async ({
   expect(await model.lastRequest()).toContain("leave that file alone");
   expect(scratch.read(".vscode/a.json")).toBe("allowed\n");
   expect(() => scratch.read(".vscode/b.json")).toThrow("ENOENT");
+});
+
+test("a card takes keys as it appears, and the end of a turn waits for no timer", async ({
+  page,
+  chat,
+  model,
+}) => {
+  await model.script(calls(write(".vscode/a.json", "{}\n")), {
+    text: ["One ", "two"],
+    hold: "end",
+  });
+  await page.evaluate(() => {
+    const key = new KeyboardEvent("keydown", { key: "Enter", ctrlKey: true });
+    const observer = new MutationObserver(() => {
+      if (!document.querySelector(".asking")) return;
+      observer.disconnect();
+      document.body.dispatchEvent(key);
+    });
+    observer.observe(document.body, { childList: true, subtree: true });
+  });
+  await chat.send("Set up");
+  await expect(chat.nodes("assistant")).toHaveText("One two");
+
+  await page.evaluate(() => Object.assign(window, { setTimeout: () => 1 }));
+  await model.script(says("Three"));
+  await chat.send("Next");
+  await model.release("end");
+  await chat.finished("Three");
+  await expect(chat.button("Copy reply")).toHaveCount(2);
 });
 
 test("a command's output shows while it runs", async ({ chat, model, scratch }) => {

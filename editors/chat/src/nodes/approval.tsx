@@ -1,6 +1,6 @@
 import { ShieldAlert, ShieldCheck, ShieldX } from "lucide";
 import type { VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import type { ApprovalNode, ApprovalOutcome, NodeOf } from "../protocol";
 import { FileLink, Icon } from "../ui/buttons";
 import { useChat, useSession } from "../ui/context";
@@ -68,7 +68,8 @@ function Pending({ node }: { node: NodeOf<"approval"> }): VNode {
   };
 
   const hasKeys = session.transcript.pending.value?.id === node.id;
-  useEffect(() => {
+  // A plain effect runs after the paint, and would miss a key pressed as the card appears.
+  useLayoutEffect(() => {
     const onKeyDown = (event: KeyboardEvent): void => {
       const { target } = event;
       const editing =

@@ -1,6 +1,6 @@
 import { MessageCircleQuestionMark } from "lucide";
 import type { VNode } from "preact";
-import { useEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { Markdown } from "../markdown/markdown";
 import type { Answer, NodeOf, Question } from "../protocol";
 import { Icon } from "../ui/buttons";
@@ -57,9 +57,13 @@ function Pending({ node }: { node: NodeOf<"question"> }): VNode {
   const session = useSession();
   const form = useRef<HTMLFormElement>(null);
   const { questionId, questions } = node.data;
-  useEffect(() => {
-    if (document.hasFocus() && session.draft.isEmpty.value)
-      form.current?.querySelector("input")?.focus();
+  useLayoutEffect(() => {
+    // After the composer, which takes the focus when both appear at once.
+    queueMicrotask(() => {
+      const typing =
+        !session.draft.isEmpty.value || document.activeElement instanceof HTMLInputElement;
+      if (document.hasFocus() && !typing) form.current?.querySelector("input")?.focus();
+    });
   }, [session]);
 
   const reply = (answers: Answer[]): void => {

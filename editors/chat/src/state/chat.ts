@@ -187,7 +187,10 @@ export class Chat {
     });
     channel.on("dsh/agent/status", ({ sessionId, status }) => {
       const session = this.find(sessionId);
-      if (session) session.status.value = status;
+      if (!session) return;
+      // Or the turn would show as ended while its last words wait to be drawn.
+      session.transcript.flush();
+      session.status.value = status;
     });
     channel.on("dsh/session/closed", ({ sessionId }) => {
       const session = this.find(sessionId);

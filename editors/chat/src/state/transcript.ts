@@ -35,10 +35,15 @@ export class Transcript {
     if (this.timer === undefined) this.drawAndRest();
   }
 
+  /** Draws the queued changes now. */
+  flush(): void {
+    batch(() => this.draw());
+  }
+
   private drawAndRest(): void {
     this.timer = undefined;
     if (this.queued.length === 0) return;
-    batch(() => this.draw());
+    this.flush();
     this.timer = setTimeout(() => this.drawAndRest(), DRAW_INTERVAL_MS);
   }
 

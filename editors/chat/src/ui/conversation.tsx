@@ -1,7 +1,7 @@
-import { type Signal, useSignalEffect } from "@preact/signals";
+import type { Signal } from "@preact/signals";
 import { ArrowDown, LoaderCircle } from "lucide";
 import type { VNode } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { NodeView } from "../nodes";
 import type { Node } from "../protocol";
 import { baseName } from "../text";
@@ -88,11 +88,11 @@ export function Conversation(): VNode {
   const scroller = useRef<HTMLElement>(null);
   const [away, setAway] = useState(false);
   // The scroller is laid out in reverse, so offset 0 is its end, and it follows new text unaided.
-  const toEnd = (): void => scroller.current?.scrollTo({ top: 0 });
-  useSignalEffect(() => {
-    // Each prompt joins the history, and its sender wants to see the reply.
-    if (chat.history.value.length > 0) toEnd();
-  });
+  const toEnd = (): void => {
+    scroller.current?.scrollTo({ top: 0 });
+  };
+  // Each prompt joins the history, and its sender wants to see the reply.
+  useLayoutEffect(toEnd, [chat.history.value]);
   if (transcript.nodes.value.length === 0 && !transcript.hasMore.value && !running.value)
     return <Welcome />;
   return (

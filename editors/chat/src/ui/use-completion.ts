@@ -4,6 +4,7 @@ import { useChat, useSession } from "./context";
 
 /** The text before the cursor is a command line, or ends in a mention. */
 const COMPLETABLE = /^\/[^\n]*$|(^|\s)@("[^"\n]*|\S*)$/;
+const NOTHING = { items: [] as Completion[], text: "" };
 
 export interface Completer {
   items: Completion[];
@@ -19,13 +20,13 @@ export interface Completer {
 export function useCompletion(): Completer {
   const chat = useChat();
   const session = useSession();
-  const [found, setFound] = useState({ items: [] as Completion[], text: "" });
+  const [found, setFound] = useState(NOTHING);
   const [active, setActive] = useState(0);
   const newest = useRef(0);
 
   const close = (): void => {
     newest.current++;
-    if (found.items.length > 0) setFound({ items: [], text: "" });
+    setFound(NOTHING);
   };
   const update = (text: string, cursor: number): void => {
     if (!COMPLETABLE.test(text.slice(0, cursor))) return close();
