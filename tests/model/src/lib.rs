@@ -7,6 +7,8 @@ mod reply;
 mod request;
 mod server;
 mod stream;
+#[cfg(unix)]
+pub mod timed;
 
 pub use reply::{Fault, Reply, calls, refuses, says, streams};
 pub use request::ModelRequest;

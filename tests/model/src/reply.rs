@@ -1,5 +1,7 @@
 //! What the model is told to say.
 
+use std::num::NonZeroUsize;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -51,6 +53,8 @@ pub struct Call {
     pub name: String,
     /// A string is sent as it stands, so that it can be malformed.
     pub arguments: Value,
+    /// The characters of the arguments in each delta. By default they come in two halves.
+    pub fragment: Option<NonZeroUsize>,
 }
 
 pub fn says(text: &str) -> Reply {
@@ -73,7 +77,7 @@ pub fn streams(events: impl IntoIterator<Item = impl ToString>) -> Reply {
 
 impl Reply {
     pub fn and_calls(mut self, name: &str, arguments: Value) -> Self {
-        self.calls.push(Call { name: name.to_owned(), arguments });
+        self.calls.push(Call { name: name.to_owned(), arguments, fragment: None });
         self
     }
 
@@ -93,10 +97,16 @@ impl Reply {
 
 impl Call {
     /// The arguments as they are streamed.
-    pub(crate) fn halves(&self) -> [String; 2] {
+    pub(crate) fn pieces(&self) -> Vec<String> {
         let text =
             self.arguments.as_str().map_or_else(|| self.arguments.to_string(), str::to_owned);
+        if let Some(size) = self.fragment {
+            return Vec::from_iter(text.chars())
+                .chunks(size.get())
+                .map(String::from_iter)
+                .collect();
+        }
         let (first, second) = text.split_at(text.floor_char_boundary(text.len() / 2));
-        [first.to_owned(), second.to_owned()]
+        vec![first.to_owned(), second.to_owned()]
     }
 }

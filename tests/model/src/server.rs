@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, State};
-use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::api::{self, Api, Exchange};
+use crate::api::{self, Exchange};
 use crate::{ModelRequest, Reply, refuses, says, stream};
 
 type Responder = dyn Fn(&ModelRequest) -> Option<Reply> + Send + Sync;
@@ -98,7 +98,7 @@ impl ScriptedModel {
         self.connections.load(Ordering::Relaxed)
     }
 
-    pub(crate) async fn released(&self, hold: &str) {
+    async fn released(&self, hold: &str) {
         self.stage.subscribe().wait_for(|stage| stage.released.contains(hold)).await.ok();
     }
 
@@ -187,10 +187,13 @@ async fn complete(
         stage.requests.push(request.clone());
         (exchange.number, stage.last_head) = (stage.requests.len(), (uri, headers));
     });
-    match reply.status.and_then(|status| StatusCode::from_u16(status).ok()) {
-        Some(status) => refusal(api, status, &reply),
-        None => stream::respond(model, api, &exchange, reply).await,
-    }
+    let hold = reply.hold.clone();
+    let released = async move {
+        if let Some(hold) = hold {
+            model.released(&hold).await;
+        }
+    };
+    stream::respond(api, &exchange, reply, released).await
 }
 
 impl Stage {
@@ -203,12 +206,4 @@ impl Stage {
             }
         })
     }
-}
-
-fn refusal(api: &dyn Api, status: StatusCode, reply: &Reply) -> Response {
-    let retry_after = reply.retry_after.map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]);
-    let headers = [("content-type", "application/json"), ("x-request-id", "req_scripted")];
-    let body =
-        reply.raw.clone().unwrap_or_else(|| api.error(status.as_u16(), &reply.message).to_string());
-    (status, retry_after, headers, body).into_response()
 }

@@ -4,21 +4,25 @@ use std::io;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use serde_json::Value;
 
 use crate::api::{Api, Exchange};
-use crate::{Fault, Reply, ScriptedModel};
+use crate::{Fault, Reply};
 
+/// Renders the whole reply now. Its end is delivered once `released` has finished.
 pub(crate) async fn respond(
-    model: ScriptedModel,
     api: &dyn Api,
     exchange: &Exchange<'_>,
     reply: Reply,
+    released: impl Future<Output = ()> + Send + 'static,
 ) -> Response {
+    if let Some(status) = reply.status.and_then(|status| StatusCode::from_u16(status).ok()) {
+        return refusal(api, status, &reply);
+    }
     let (mut events, end) = api.events(exchange, &reply);
     if reply.fault.is_some_and(|fault| fault != Fault::Bytewise) {
         events.truncate(events.iter().rposition(is_delta).unwrap_or(0));
@@ -53,13 +57,19 @@ pub(crate) async fn respond(
         Ok(Bytes::from(event))
     });
     let held = stream::once(async move {
-        if let Some(hold) = &reply.hold {
-            model.released(hold).await;
-        }
+        released.await;
         ending
     });
     let body = Body::from_stream(paced.chain(held.flatten()));
     ([(header::CONTENT_TYPE, "text/event-stream")], body).into_response()
+}
+
+fn refusal(api: &dyn Api, status: StatusCode, reply: &Reply) -> Response {
+    let retry_after = reply.retry_after.map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]);
+    let headers = [("content-type", "application/json"), ("x-request-id", "req_scripted")];
+    let body =
+        reply.raw.clone().unwrap_or_else(|| api.error(status.as_u16(), &reply.message).to_string());
+    (status, retry_after, headers, body).into_response()
 }
 
 fn is_delta(event: &Value) -> bool {

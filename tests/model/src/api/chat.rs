@@ -68,12 +68,13 @@ impl Api for Chat {
         let reasoning = reply.reasoning.iter().map(|text| json!({"reasoning_content": text}));
         let text = reply.text.iter().map(|text| json!({"content": text}));
         let calls = reply.calls.iter().enumerate().flat_map(|(index, call)| {
-            let [first, second] = call.halves();
+            let mut pieces = call.pieces().into_iter();
             let (id, function) =
-                (exchange.call_id(index), json!({"name": call.name, "arguments": first}));
+                (exchange.call_id(index), json!({"name": call.name, "arguments": pieces.next()}));
             let start = json!({"index": index, "id": id, "type": "function", "function": function});
-            let rest = json!({"index": index, "function": {"arguments": second}});
-            [start, rest].map(|call| json!({"tool_calls": [call]}))
+            let rest =
+                pieces.map(move |piece| json!({"index": index, "function": {"arguments": piece}}));
+            [start].into_iter().chain(rest).map(|call| json!({"tool_calls": [call]}))
         });
         let deltas = [opening].into_iter().chain(reasoning).chain(text).chain(calls);
         let mut last = event(json!({}));

@@ -180,11 +180,10 @@ fn blocks(exchange: &Exchange, reply: &Reply) -> Vec<(Value, Vec<Value>)> {
     }
     for (index, call) in reply.calls.iter().enumerate() {
         let id = exchange.call_id(index);
-        let deltas =
-            call.halves().map(|half| json!({"type": "input_json_delta", "partial_json": half}));
+        let delta = |piece| json!({"type": "input_json_delta", "partial_json": piece});
         blocks.push((
             json!({"type": "tool_use", "id": id, "name": call.name, "input": {}}),
-            deltas.into(),
+            call.pieces().into_iter().map(delta).collect(),
         ));
     }
     blocks

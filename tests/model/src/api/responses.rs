@@ -154,11 +154,11 @@ fn items(exchange: &Exchange, reply: &Reply) -> Vec<Item> {
             "id": format!("fc_{index}_{suffix}"),
             "call_id": exchange.call_id(index),
             "name": call.name,
-            "arguments": call.halves().concat(),
+            "arguments": call.pieces().concat(),
         });
         let delta =
             |delta| json!({"type": "response.function_call_arguments.delta", "delta": delta});
-        items.push(Item::new(whole, "arguments", "".into(), call.halves().into_iter().map(delta)));
+        items.push(Item::new(whole, "arguments", "".into(), call.pieces().into_iter().map(delta)));
     }
     items
 }
