@@ -1,0 +1,1 @@
+"""What all benchmarks share: the scripted model, the servers' drivers, and measuring."""

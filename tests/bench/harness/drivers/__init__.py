@@ -1,0 +1,1 @@
+"""One driver per protocol, all with the interface of `drivers.base.Driver`."""

@@ -1,0 +1,1 @@
+"""The same workloads on dsh and on other agents, side by side."""
