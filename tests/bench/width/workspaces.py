@@ -39,7 +39,7 @@ def linux_search(door: Door, percent: int) -> Iterator[Sample]:
     door.start_warm()
     for pattern in ("copy_struct_from_user", r"(?i)\w+_disable_clocks\("):
         yield _grep(door, pattern)
-    for pattern in ("*sched*.rst", "*.c"):
+    for pattern in ("*sched*.h", "*.c"):
         yield _glob(door, pattern)
 
 
@@ -65,7 +65,12 @@ def _grep(door: Door, pattern: str) -> Sample:
 
 
 def _glob(door: Door, pattern: str) -> Sample:
-    def agree(ours: list[str], theirs: list[str]) -> bool:
+    # The tool lists symbolic links too.
+    command = ["find", "-type", "l", "-name", pattern, "-printf", r"%P\n"]
+    links = subprocess.check_output(command, cwd=door.trial.workspace, text=True).splitlines()
+
+    def agree(ours: list[str], files: list[str]) -> bool:
+        theirs = files + links
         if len(theirs) <= _SHOWN_FILES:
             return sorted(ours) == sorted(theirs)
         return set(ours[:-1]) < set(theirs) and f" of {len(theirs)} files" in ours[-1]
@@ -91,7 +96,8 @@ def _search(
         ripgrep.append(time.perf_counter() - started)
         turns.append(door.turn([Chore([ToolCall(tool, {"pattern": pattern})], [])]))
         ours, found = turns[-1].last_result().splitlines(), theirs.stdout.decode().splitlines()
-        require(found and agree(ours, found), f"{tool} and ripgrep disagree on {pattern}")
+        require(found, f"ripgrep finds no {pattern} in this tree")
+        require(agree(ours, found), f"{tool} and ripgrep disagree on {pattern}")
     best = min(turns, key=lambda turn: turn.steps[0])
     ratio = best.steps[0] / min(ripgrep)
     return Sample(
