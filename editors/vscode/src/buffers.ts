@@ -2,24 +2,21 @@
 
 import * as vscode from "vscode";
 import type {
+  BufferEdit,
   BufferEditParams,
   BufferEditResult,
   BufferRef,
   BufferResult,
 } from "../../chat/src/protocol";
+import { applyBetweenKeys } from "./apply";
 import { findDocument, toRange } from "./convert";
 import type { DocumentSync } from "./document-sync";
+import type { RecentChanges } from "./recent-changes";
 import type { Server } from "./server";
 import { waitUntil } from "./wait";
 
 const STALE = "stale";
 const RELOAD_WAIT_MS = 4000;
-
-/**
- * VS Code rewrites a plain edit to the active editor in the background and forgets its version
- * meanwhile, so that a keystroke can displace it. An edit with metadata skips that step.
- */
-const AS_GIVEN = { label: "dsh", needsConfirmation: false };
 
 /** VS Code lets an extension change a read-only buffer, and then never saves it. */
 function isReadOnly(document: vscode.TextDocument): boolean {
@@ -50,9 +47,15 @@ async function write(document: vscode.TextDocument): Promise<boolean> {
   return document.save();
 }
 
+function fits(document: vscode.TextDocument, edit: BufferEdit): boolean {
+  const range = toRange(edit.range);
+  return document.validateRange(range).isEqual(range) && document.getText(range) === edit.oldText;
+}
+
 async function edit(
   { uri, version, edits, save }: BufferEditParams,
   sync: DocumentSync,
+  recent: RecentChanges,
 ): Promise<BufferEditResult> {
   const document = findDocument(uri);
   const refuse = (reason: string): BufferEditResult => ({
@@ -60,8 +63,10 @@ async function edit(
     version: document?.version ?? version,
     reason,
   });
-  if (document?.version !== version) return refuse(STALE);
-  if (edits.some(({ range, oldText }) => document.getText(toRange(range)) !== oldText)) {
+  const place = (): BufferEdit[] | undefined => document && recent.follow(document, version, edits);
+  const placed = place();
+  if (!document || !placed) return refuse(STALE);
+  if (!placed.every((each) => fits(document, each))) {
     sync.resend(document);
     return refuse(STALE);
   }
@@ -69,13 +74,9 @@ async function edit(
     return refuse("The file is read-only in VS Code, by the setting files.readonlyInclude.");
 
   const wasClean = !document.isDirty;
-  const change = new vscode.WorkspaceEdit();
-  for (const { range, newText } of edits)
-    change.replace(document.uri, toRange(range), newText, AS_GIVEN);
-  if (!(await vscode.workspace.applyEdit(change))) {
+  if (!(await applyBetweenKeys(document, place)))
     return refuse(document.version === version ? "VS Code refused the edit." : STALE);
-  }
-  // A later version holds the user's typing, which is not ours to save.
+  // Any other version holds the user's typing, which is not ours to save.
   const saved =
     save === "ifClean" && wasClean && document.version === version + 1 && (await write(document));
   return { applied: true, version: document.version, saved };
@@ -119,9 +120,9 @@ async function reload(document: vscode.TextDocument): Promise<string | undefined
     : STALE;
 }
 
-export function serveBuffers(server: Server, sync: DocumentSync): void {
+export function serveBuffers(server: Server, sync: DocumentSync, recent: RecentChanges): void {
   const sendState = (): void => sync.sendState();
-  server.serve("dsh/buffer/edit", (params) => edit(params, sync).finally(sendState));
+  server.serve("dsh/buffer/edit", (params) => edit(params, sync, recent).finally(sendState));
   server.serve("dsh/buffer/save", (params) => withBuffer(params, save).finally(sendState));
   server.serve("dsh/buffer/reload", (params) => withBuffer(params, reload).finally(sendState));
 }

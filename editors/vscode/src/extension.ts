@@ -7,6 +7,7 @@ import { DocumentSync } from "./document-sync";
 import { markHunks } from "./hunk-marks";
 import { serveLanguageFeatures } from "./language-features";
 import { offerFixes } from "./prompts";
+import { RecentChanges } from "./recent-changes";
 import { Review } from "./review";
 import { Server } from "./server";
 import { Sessions } from "./sessions";
@@ -23,7 +24,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const review = new Review(context, server, sessions);
   const chat = new ChatView(context, server, sync, sessions, review);
 
-  serveBuffers(server, sync);
+  serveBuffers(server, sync, new RecentChanges(context));
   serveLanguageFeatures(server);
   new Diagnostics(context, server);
   markHunks(context, sessions, review);

@@ -10,11 +10,24 @@ import type { Sessions } from "./sessions";
 
 const GHOST_CHARS = 100;
 const HOVER_LINES = 60;
+/** Each lens and each old text costs the window work at every keystroke. */
+const MARKED_HUNKS = 100;
+const SCROLL_DELAY_MS = 100;
 
 const color = (id: string): vscode.ThemeColor => new vscode.ThemeColor(id);
 
 function tint(hunk: Hunk): vscode.Range {
   return new vscode.Range(hunk.range.start.line, 0, lastLine(hunk.range), 0);
+}
+
+/** The hunks in and around the editor's view. */
+function nearby(refs: HunkRef[], editor: vscode.TextEditor): HunkRef[] {
+  const top = editor.visibleRanges[0]?.start.line ?? 0;
+  const above = refs.filter(({ hunk }) => lastLine(hunk.range) < top).length;
+  const first = Math.max(0, Math.min(above - MARKED_HUNKS / 4, refs.length - MARKED_HUNKS));
+  return refs
+    .toSorted((a, b) => a.hunk.range.start.line - b.hunk.range.start.line)
+    .slice(first, first + MARKED_HUNKS);
 }
 
 /** Extensions cannot draw lines between lines, so the old text trails the hunk's first line. */
@@ -85,26 +98,46 @@ export function markHunks(
         files.some(({ version }) => version != null && version < document.version)
       )
         continue;
-      const hunks = files.flatMap((file) => file.hunks);
-      editor.setDecorations(added, hunks.filter((hunk) => hunk.newText !== "").map(tint));
+      const refs = hunksOf(files);
+      editor.setDecorations(
+        added,
+        refs.flatMap(({ hunk }) => (hunk.newText === "" ? [] : tint(hunk))),
+      );
       editor.setDecorations(
         removed,
-        hunks.filter((hunk) => hunk.oldText !== "").map((hunk) => ghost(hunk, document)),
+        nearby(refs, editor).flatMap(({ hunk }) =>
+          hunk.oldText === "" ? [] : ghost(hunk, document),
+        ),
       );
     }
   };
 
+  const provideCodeLenses = (document: vscode.TextDocument): vscode.CodeLens[] => {
+    const refs = hunksOf(review.changesTo(document.uri));
+    const editors = vscode.window.visibleTextEditors.filter((each) => each.document === document);
+    return [...new Set(editors.flatMap((editor) => nearby(refs, editor)))].flatMap(lenses);
+  };
+
+  const lensChanges = new vscode.EventEmitter<void>();
+  const refresh = (): void => {
+    paint();
+    lensChanges.fire();
+  };
+  let scrolling: NodeJS.Timeout | undefined;
+
   context.subscriptions.push(
     added,
     removed,
-    sessions.onReview(paint),
-    vscode.window.onDidChangeVisibleTextEditors(paint),
+    sessions.onReview(refresh),
+    vscode.window.onDidChangeVisibleTextEditors(refresh),
+    vscode.window.onDidChangeTextEditorVisibleRanges(({ textEditor }) => {
+      if (hunksOf(review.changesTo(textEditor.document.uri)).length <= MARKED_HUNKS) return;
+      clearTimeout(scrolling);
+      scrolling = setTimeout(refresh, SCROLL_DELAY_MS);
+    }),
     vscode.languages.registerCodeLensProvider(
       SYNCED_SCHEMES.map((scheme) => ({ scheme })),
-      {
-        onDidChangeCodeLenses: sessions.onReview,
-        provideCodeLenses: ({ uri }) => hunksOf(review.changesTo(uri)).flatMap(lenses),
-      },
+      { onDidChangeCodeLenses: lensChanges.event, provideCodeLenses },
     ),
   );
 }

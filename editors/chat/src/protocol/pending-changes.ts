@@ -1,6 +1,9 @@
 import type { ClientRequests, Requester, ReviewFile } from ".";
 
-const REFRESH_DELAY_MS = 60;
+const MIN_REST_MS = 60;
+const MAX_REST_MS = 1000;
+/** A refresh is followed by a rest this many times as long, so that typing keeps the upper hand. */
+const REST_FACTOR = 3;
 
 /** One session's pending hunks. They move with every keystroke, so refreshes are merged. */
 export class PendingChanges {
@@ -23,7 +26,7 @@ export class PendingChanges {
   private async drain(): Promise<void> {
     this.busy = true;
     while (this.stale) {
-      const stale = this.stale;
+      const [stale, started] = [this.stale, performance.now()];
       this.stale = undefined;
       const uris = stale === "all" ? undefined : [...stale];
       // A profile without review, or a session that has closed, has nothing to show.
@@ -35,7 +38,8 @@ export class PendingChanges {
       const others = uris ? this.files.filter((file) => !fetched.has(file.uri)) : [];
       this.files = [...others, ...files].sort((a, b) => a.uri.localeCompare(b.uri));
       this.onChange(this.files);
-      await new Promise((resolve) => setTimeout(resolve, REFRESH_DELAY_MS));
+      const rest = Math.min((performance.now() - started) * REST_FACTOR, MAX_REST_MS);
+      await new Promise((resolve) => setTimeout(resolve, Math.max(rest, MIN_REST_MS)));
     }
     this.busy = false;
   }
