@@ -10,7 +10,8 @@ local M = {}
 ---@field label string
 ---@field block dsh.ContentBlock
 
-local MAX_IMAGE_BYTES = 20 * 1024 * 1024
+--- The server's limit, checked here so that a huge file is never read.
+local MAX_IMAGE_MIB = 3.75
 local image_types =
   { png = 'image/png', jpg = 'image/jpeg', jpeg = 'image/jpeg', gif = 'image/gif', webp = 'image/webp' }
 
@@ -87,8 +88,8 @@ function M.of_path(name)
     return nil, ('There is no file %s.'):format(name)
   elseif not mime_type or stat.type ~= 'file' then
     return file(path)
-  elseif stat.size > MAX_IMAGE_BYTES then
-    return nil, 'The limit for an image is 20 MiB. Scale it down.'
+  elseif stat.size > MAX_IMAGE_MIB * 2 ^ 20 then
+    return nil, ('The limit for an image is %s MiB. Scale it down.'):format(MAX_IMAGE_MIB)
   end
   local handle, problem = io.open(path, 'rb')
   if not handle then

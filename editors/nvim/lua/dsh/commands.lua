@@ -5,6 +5,7 @@ local attachments = require('dsh.attachments')
 local complete = require('dsh.complete')
 local conversation = require('dsh.conversation')
 local review = require('dsh.review')
+local review_marks = require('dsh.review.draw')
 local session = require('dsh.session')
 local turn = require('dsh.turn')
 local ui = require('dsh.ui')
@@ -63,7 +64,7 @@ end
 ---@param arguments dsh.Arguments
 ---@return dsh.PlacedHunk[]
 local function chosen_hunks(arguments)
-  local hunks = review.in_lines(api.nvim_get_current_buf(), arguments.line1, arguments.line2)
+  local hunks = review_marks.placed(api.nvim_get_current_buf(), arguments.line1, arguments.line2)
   if #hunks == 0 then
     ui.notify('There is no hunk here.')
   end

@@ -7,6 +7,7 @@ local M = {}
 ---| 'session' Another session, or the same one afresh, is open.
 ---| 'state' Something that the status shows changed.
 ---| 'nodes' The conversation changed.
+---| 'hunks' The list of pending hunks changed.
 ---| 'turn' A turn began or ended, and the user's hooks are about to run.
 ---| 'attention' A sentence that the user should see even with the chat closed.
 ---| 'attachments' The next prompt's attachments changed.

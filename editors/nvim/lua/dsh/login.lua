@@ -6,6 +6,12 @@ local ui = require('dsh.ui')
 
 local M = {}
 
+---@param notice dsh.NoticeNode
+---@return boolean
+function M.would_help(notice)
+  return vim.list_contains({ 'MISSING_CREDENTIAL', 'INVALID_CREDENTIAL', 'AUTH' }, notice.code)
+end
+
 ---@param route dsh.Route
 ---@param on_saved fun()
 local function ask_key(route, on_saved)

@@ -1,7 +1,7 @@
 --- The session in figures, for the winbar and for statuslines.
 local conversation = require('dsh.conversation')
 local events = require('dsh.events')
-local review = require('dsh.review')
+local review_files = require('dsh.review.files')
 local session = require('dsh.session')
 local ui = require('dsh.ui')
 
@@ -40,7 +40,7 @@ function M.get()
     controls = controls,
     meter = current.state.meter,
     queued = #current.state.queue,
-    hunks = review.count(),
+    hunks = review_files.hunk_count(),
   }
 end
 

@@ -147,8 +147,7 @@ end
 function M.login()
   window.ensure_buffers()
   local refused = vim.iter(conversation.entries):rfind(function(entry)
-    return entry.node.kind == 'assistant'
-      or (entry.node.kind == 'notice' and entry.node.data.code == 'MISSING_CREDENTIAL')
+    return entry.node.kind == 'assistant' or (entry.node.kind == 'notice' and login.would_help(entry.node.data))
   end)
   login.start(function()
     if refused and refused.node.kind == 'notice' then

@@ -1,6 +1,7 @@
 --- One renderer for each node kind. Any other kind is shown by its Markdown text.
 local Block = require('dsh.chat.block')
 local attachments = require('dsh.attachments')
+local login = require('dsh.login')
 local ui = require('dsh.ui')
 
 local M = {}
@@ -208,7 +209,7 @@ end
 function renderers.notice(block, text, data)
   block:rows(Block.split(text), '', levels[data.level])
   block.markdown = block.gap and 2 or 1
-  if data.code == 'MISSING_CREDENTIAL' then
+  if login.would_help(data) then
     block:row({ { ':DshLogin asks for the key and stores it.', 'DshKey' } }, { action = 'login' })
   end
 end

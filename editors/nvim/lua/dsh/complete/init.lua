@@ -5,7 +5,8 @@ local source = require('dsh.complete.source')
 local api = vim.api
 local M = {}
 
-local COMMAND_LINE_WAIT_MS = 2000
+--- The server may have to start first. CTRL-C ends the wait.
+local COMMAND_LINE_WAIT_MS = 20000
 
 ---@return string, integer
 local function text_before_cursor()

@@ -202,9 +202,33 @@ function M.save(params)
   end)
 end
 
+--- Requests that wait for their turn.
+---@type thread[]
+local line = {}
+
+--- Suspends the request, and lets one go on in each round of the main loop. A command can change
+--- hundreds of open files, and keys must get through between their reloads.
+local function wait_in_line()
+  local function admit()
+    vim.defer_fn(function()
+      local request = table.remove(line, 1)
+      if line[1] then
+        admit()
+      end
+      assert(coroutine.resume(request))
+    end, 0)
+  end
+  table.insert(line, (coroutine.running()))
+  if #line == 1 then
+    admit()
+  end
+  coroutine.yield()
+end
+
 ---@param params dsh.BufferRef
 ---@return dsh.BufferResult
 function M.reload(params)
+  wait_in_line()
   return at_version(params, reload)
 end
 

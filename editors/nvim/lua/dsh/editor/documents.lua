@@ -196,7 +196,14 @@ function M.flush(buf)
   for changed in pairs(buffers) do
     synchronize(changed)
   end
-  state.send(documents)
+  state.send(documents, buffers)
+end
+
+--- A buffer's document, as of the last flush.
+---@param buf integer
+---@return dsh.Document?
+function M.of(buf)
+  return documents[buf]
 end
 
 --- The open document with this URI, brought up to date.
@@ -205,13 +212,12 @@ end
 function M.find(uri)
   M.flush()
   local name = vim.uri_to_fname(uri)
-  local real = vim.uv.fs_realpath(name)
-  local open_documents = vim.tbl_values(documents)
-  local found = vim.iter(open_documents):find(function(document)
-    return document.name == name
-  end) or vim.iter(open_documents):find(function(document)
-    return real ~= nil and document.real_path == real
-  end)
+  local real, found = vim.uv.fs_realpath(name), nil ---@type string?, dsh.Document?
+  for _, document in pairs(documents) do
+    if document.name == name or (not found and real and document.real_path == real) then
+      found = document
+    end
+  end
   if found then
     M.flush(found.buf)
     return documents[found.buf] == found and found or nil

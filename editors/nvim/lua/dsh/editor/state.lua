@@ -9,6 +9,10 @@ local M = {}
 ---@type dsh.EditorState?
 local sent
 
+--- The buffers that had unsaved changes when last seen.
+---@type table<integer, true>
+local unsaved = {}
+
 --- The last window that showed a file, which stays the active one while the user is in the chat.
 ---@type integer?
 local active_window
@@ -51,12 +55,12 @@ end
 
 --- Sends the state, if it changed.
 ---@param documents table<integer, dsh.Document>
-function M.send(documents)
-  local dirty = {}
-  for buf, document in pairs(documents) do
-    if vim.bo[buf].modified then
-      table.insert(dirty, document.uri)
-    end
+---@param touched table<integer, true> The buffers that may have changed since the last call.
+function M.send(documents, touched)
+  local suspects, dirty = vim.tbl_extend('keep', { [api.nvim_get_current_buf()] = true }, touched, unsaved), {}
+  for buf in vim.spairs(suspects) do
+    unsaved[buf] = documents[buf] and vim.bo[buf].modified or nil
+    dirty[#dirty + 1] = unsaved[buf] and documents[buf].uri
   end
   local state = { active = active(documents), dirty = dirty }
   if not vim.deep_equal(state, sent) then

@@ -13,11 +13,12 @@ local M = {}
 local MAX_REMOVED_ROWS = 300
 
 local namespace = api.nvim_create_namespace('dsh.review')
+local old_text_namespace = api.nvim_create_namespace('dsh.review.old')
 local hint_namespace = api.nvim_create_namespace('dsh.review.hint')
 
---- Hunk ids, by buffer and mark.
----@type table<integer, table<integer, string>>
-local ids = {}
+--- The hunks that each buffer shows, by the id of their mark in either namespace.
+---@type table<integer, table<integer, dsh.Hunk>>
+local shown = {}
 
 ---@param buf integer
 ---@param old_text string
@@ -42,31 +43,22 @@ local function draw_hunk(buf, hunk)
   local first = math.min(range.start.line, rows - 1)
   local last = math.min(range['end'].line - (range['end'].character == 0 and 1 or 0), rows - 1)
   local adds = hunk.newText ~= ''
-  local above = range.start.line < rows
-  if hunk.note then
-    api.nvim_buf_set_extmark(
-      buf,
-      namespace,
-      first,
-      0,
-      { virt_lines = { { { hunk.note, 'DshWarning' } } }, virt_lines_above = true }
-    )
-  elseif hunk.oldText ~= '' then
-    api.nvim_buf_set_extmark(
-      buf,
-      namespace,
-      first,
-      0,
-      { virt_lines = removed_lines(buf, hunk.oldText), virt_lines_above = above }
-    )
-  end
-  return api.nvim_buf_set_extmark(buf, namespace, first, 0, {
+  local above = hunk.note ~= nil or range.start.line < rows
+  local mark = api.nvim_buf_set_extmark(buf, namespace, first, 0, {
     end_row = math.max(first, last),
     line_hl_group = adds and 'DshAdded' or nil,
     sign_text = adds and (hunk.oldText == '' and '+' or '~') or above and '‾' or '_',
     sign_hl_group = adds and 'DshAddedSign' or 'DshRemovedSign',
     priority = 20,
   })
+  if hunk.note or hunk.oldText ~= '' then
+    api.nvim_buf_set_extmark(buf, old_text_namespace, first, 0, {
+      id = mark,
+      virt_lines = hunk.note and { { { hunk.note, 'DshWarning' } } } or removed_lines(buf, hunk.oldText),
+      virt_lines_above = above,
+    })
+  end
+  return mark
 end
 
 --- Neovim hides virtual lines above the first line until the window is scrolled to them.
@@ -82,30 +74,61 @@ function M.reveal_top(buf)
   end
 end
 
+--- Draws only what differs from the marks that are there, as this runs at every keystroke.
 ---@param buf integer
 ---@param hunks dsh.Hunk[]
 function M.hunks(buf, hunks)
-  api.nvim_buf_clear_namespace(buf, namespace, 0, -1)
-  ids[buf] = {}
+  local missing, before, after = {}, shown[buf] or {}, {}
   for _, hunk in ipairs(hunks) do
-    ids[buf][draw_hunk(buf, hunk)] = hunk.id
+    missing[hunk.id] = hunk
   end
+  for _, found in ipairs(api.nvim_buf_get_extmarks(buf, namespace, 0, -1, {})) do
+    local mark, row = found[1], found[2]
+    local old = before[mark]
+    local new = old and missing[old.id]
+    if
+      new
+      and new.range.start.line == row
+      and (new.oldText == old.oldText and new.newText == old.newText and new.note == old.note)
+    then
+      after[mark], missing[new.id] = new, nil
+    else
+      api.nvim_buf_del_extmark(buf, namespace, mark)
+      api.nvim_buf_del_extmark(buf, old_text_namespace, mark)
+    end
+  end
+  for _, hunk in ipairs(hunks) do
+    if missing[hunk.id] then
+      after[draw_hunk(buf, hunk)] = hunk
+    end
+  end
+  shown[buf] = after
   M.reveal_top(buf)
 end
 
---- The hunks of a buffer, from the top.
 ---@param buf integer
----@return dsh.PlacedHunk[]
-function M.placed(buf)
-  local placed = {}
-  for _, mark in ipairs(ids[buf] and api.nvim_buf_get_extmarks(buf, namespace, 0, -1, { details = true }) or {}) do
-    if ids[buf][mark[1]] then
-      table.insert(
-        placed,
-        { id = ids[buf][mark[1]], first = mark[2] + 1, last = math.max(mark[4].end_row or 0, mark[2]) + 1 }
-      )
-    end
+function M.clear(buf)
+  for _, each in ipairs({ namespace, old_text_namespace, hint_namespace }) do
+    api.nvim_buf_clear_namespace(buf, each, 0, -1)
   end
+  shown[buf] = nil
+end
+
+--- The hunks that touch these lines, counted from 1, from the top.
+---@param buf integer
+---@param first integer
+---@param last integer
+---@return dsh.PlacedHunk[]
+function M.placed(buf, first, last)
+  -- A mark that ends at the start of a row does not count as overlapping it.
+  local from, to, placed = { math.max(first - 2, 0), 0 }, { last - 1, -1 }, {}
+  for _, mark in ipairs(api.nvim_buf_get_extmarks(buf, namespace, from, to, { details = true, overlap = true })) do
+    local hunk = { id = shown[buf][mark[1]].id, first = mark[2] + 1, last = math.max(mark[4].end_row, mark[2]) + 1 }
+    placed[#placed + 1] = hunk.last >= first and hunk or nil
+  end
+  table.sort(placed, function(upper, lower)
+    return upper.first < lower.first
+  end)
   return placed
 end
 

@@ -1,8 +1,26 @@
 --- All pending hunks as one quickfix list, which stays current.
+local files = require('dsh.review.files')
+
 local M = {}
+
+local TEXT_CHARS = 200
 
 ---@type integer?
 local list_id
+
+--- The list as one text, to tell cheaply that it has not changed.
+---@type string?
+local listed
+
+---@param text string
+---@return integer
+local function count_lines(text)
+  local count, position = 0, 0
+  while position < #text do
+    count, position = count + 1, text:find('\n', position + 1, true) or #text
+  end
+  return count
+end
 
 ---@param hunk dsh.Hunk
 ---@param status dsh.FileStatus
@@ -11,16 +29,13 @@ local function describe(hunk, status)
   if hunk.note then
     return hunk.note
   end
-  local function count(text)
-    return select(2, text:gsub('[^\n]$', '\n'):gsub('\n', ''))
-  end
-  local first = hunk.newText:match('%S[^\r\n]*') or hunk.oldText:match('%S[^\r\n]*') or ''
+  local first = (hunk.newText:match('%S[^\r\n]*') or hunk.oldText:match('%S[^\r\n]*') or ''):gsub('%z', ' ')
   local kind = status ~= 'modified' and status .. ' ' or ''
   return ('%s+%d -%d  %s'):format(
     kind,
-    count(hunk.newText),
-    count(hunk.oldText),
-    vim.fn.strcharpart(first:gsub('%z', ' '), 0, 200)
+    count_lines(hunk.newText),
+    count_lines(hunk.oldText),
+    #first > TEXT_CHARS and vim.fn.strcharpart(first, 0, TEXT_CHARS) or first
   )
 end
 
@@ -30,19 +45,22 @@ local function exists()
 end
 
 --- Refills the list, if there is one. Its window closes when nothing is left.
----@param files dsh.ReviewFile[]
-function M.update(files)
+function M.update()
   if not exists() then
     return
   end
-  local items = {}
-  for _, file in ipairs(files) do
+  local items, parts = {}, {}
+  for _, file in ipairs(files.sorted()) do
+    local filename = vim.uri_to_fname(file.uri)
     for _, hunk in ipairs(file.hunks) do
-      table.insert(
-        items,
-        { filename = vim.uri_to_fname(file.uri), lnum = hunk.range.start.line + 1, text = describe(hunk, file.status) }
-      )
+      local item = { filename = filename, lnum = hunk.range.start.line + 1, text = describe(hunk, file.status) }
+      items[#items + 1], parts[#parts + 1] = item, filename .. item.lnum .. item.text
     end
+  end
+  local before = listed
+  listed = table.concat(parts, '\n')
+  if listed == before then
+    return
   end
   local index = vim.fn.getqflist({ id = list_id, idx = 0 }).idx
   vim.fn.setqflist({}, 'r', { id = list_id, items = items, idx = math.max(math.min(index, #items), 1) })
@@ -52,13 +70,12 @@ function M.update(files)
 end
 
 --- Opens the list, and leaves the cursor where it is.
----@param files dsh.ReviewFile[]
-function M.open(files)
+function M.open()
   if not exists() or vim.fn.getqflist({ id = 0 }).id ~= list_id then
     vim.fn.setqflist({}, ' ', { title = 'dsh review' })
-    list_id = vim.fn.getqflist({ id = 0 }).id
+    list_id, listed = vim.fn.getqflist({ id = 0 }).id, nil
   end
-  M.update(files)
+  M.update()
   local win, rows = vim.api.nvim_get_current_win(), vim.fn.getqflist({ size = 0 }).size
   vim.cmd(('botright copen %d'):format(math.min(rows, math.floor(vim.o.lines / 5))))
   vim.api.nvim_set_current_win(win)
