@@ -21,7 +21,8 @@ const HISTORY_LENGTH = 100;
 const TABS_KEPT = 5;
 const SAVE_DELAY_MS = 200;
 /** `/model x` is a command, and `/etc/hosts is wrong` is a prompt. */
-const COMMAND_LINE = /^\/[a-z][\w:-]*(\s|$)/i;
+const COMMAND_LINE = /^\/[\w:.-]+(\s|$)/;
+const COPYABLE_FAILURES = ["SESSION_BUSY", "SESSION_DAMAGED"];
 
 /** The open sessions, and all that is shown around them. */
 export class Chat {
@@ -100,8 +101,16 @@ export class Chat {
     this.adopt(await this.request("dsh/session/new", {}));
   }
 
+  /** A session that is busy or damaged gets a tab too, which offers a copy of it. */
   async open(sessionId: string): Promise<void> {
-    this.adopt(await this.request("dsh/session/open", { sessionId }));
+    try {
+      this.adopt(await this.request("dsh/session/open", { sessionId }));
+    } catch (error) {
+      if (!COPYABLE_FAILURES.includes(codeOf(error) ?? "")) throw error;
+      const session = this.tabOf(sessionId);
+      session.failure.value = messageOf(error);
+      this.show(session);
+    }
   }
 
   async fork(sessionId: string): Promise<void> {
@@ -210,10 +219,15 @@ export class Chat {
     if (spare) this.attempt(this.close(spare));
   }
 
-  private add(opened: OpenedSession): Session {
-    const session = this.find(opened.sessionId) ?? new Session(opened.sessionId, this.request);
-    session.load(opened);
+  private tabOf(sessionId: string): Session {
+    const session = this.find(sessionId) ?? new Session(sessionId, this.request);
     if (!this.tabs.value.includes(session)) this.tabs.value = [...this.tabs.value, session];
+    return session;
+  }
+
+  private add(opened: OpenedSession): Session {
+    const session = this.tabOf(opened.sessionId);
+    session.load(opened);
     this.attempt(session.loadCommands());
     return session;
   }

@@ -6,6 +6,9 @@ import { displayPath, linesOf, plural } from "../text";
 import { Icon, IconButton } from "./buttons";
 import { useChat, useSession } from "./context";
 import { Diff, DiffStat } from "./diff";
+import { Paged } from "./paged";
+
+const ROWS_AT_ONCE = 50;
 
 function diffOf(hunks: Hunk[]): string {
   const marked = (sign: string, text: string): string[] => linesOf(text).map((line) => sign + line);
@@ -70,19 +73,22 @@ function ChangedFile({ file }: { file: ReviewFile }): VNode {
         )}
         <Verdict name={path} scope={{ uri: file.uri }} />
       </div>
-      {open &&
-        file.hunks.map((hunk) => (
-          <div key={hunk.id} class="hunk">
-            <div class="row">
-              <span class="muted grow">{hunk.note ?? `Line ${hunk.range.start.line + 1}`}</span>
-              <Verdict
-                name={`the change at line ${hunk.range.start.line + 1}`}
-                scope={{ hunkIds: [hunk.id] }}
-              />
+      {open && (
+        <Paged items={file.hunks} atFirst={ROWS_AT_ONCE} noun="changes">
+          {(hunk) => (
+            <div key={hunk.id} class="hunk">
+              <div class="row">
+                <span class="muted grow">{hunk.note ?? `Line ${hunk.range.start.line + 1}`}</span>
+                <Verdict
+                  name={`the change at line ${hunk.range.start.line + 1}`}
+                  scope={{ hunkIds: [hunk.id] }}
+                />
+              </div>
+              <Diff diff={diffOf([hunk])} />
             </div>
-            <Diff diff={diffOf([hunk])} />
-          </div>
-        ))}
+          )}
+        </Paged>
+      )}
     </li>
   );
 }
@@ -121,9 +127,9 @@ export function Changes(): VNode | null {
       </div>
       {reviewing.value && (
         <ul>
-          {files.map((file) => (
-            <ChangedFile key={file.uri} file={file} />
-          ))}
+          <Paged items={files} atFirst={ROWS_AT_ONCE} noun="files">
+            {(file) => <ChangedFile key={file.uri} file={file} />}
+          </Paged>
         </ul>
       )}
     </section>

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
 import { linesOf } from "../text";
+import { Paged } from "./paged";
 
 const LINES_AT_ONCE = 400;
 
@@ -12,18 +12,11 @@ function DiffLine({ line }: { line: string }): VNode {
 
 /** Unified diff hunks, as the server made them. */
 export function Diff({ diff }: { diff: string }): VNode {
-  const [shown, setShown] = useState(LINES_AT_ONCE);
-  const lines = linesOf(diff);
   return (
     <pre class="diff" tabIndex={0}>
-      {lines.slice(0, shown).map((line, index) => (
-        <DiffLine key={index} line={line} />
-      ))}
-      {lines.length > shown && (
-        <button type="button" class="quiet" onClick={() => setShown(shown * 2)}>
-          Show more of the {lines.length} lines
-        </button>
-      )}
+      <Paged items={linesOf(diff)} atFirst={LINES_AT_ONCE} noun="lines">
+        {(line, index) => <DiffLine key={index} line={line} />}
+      </Paged>
     </pre>
   );
 }
