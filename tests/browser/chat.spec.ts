@@ -75,6 +75,17 @@ test("retries and errors are shown", async ({ chat, model }) => {
   await expect(chat.button("Enter an API key")).toBeVisible();
 });
 
+test("a reply that ends inside a tool call leaves the chat", async ({ chat, model, scratch }) => {
+  await model.script(
+    { text: ["Half said"], calls: [write("a.txt", "x")], fault: "cut" },
+    says("Whole."),
+  );
+  await chat.ask("Write it", "Whole.");
+  await expect(chat.nodes("assistant")).toHaveText(["Whole."]);
+  await expect(chat.nodes("tool")).toHaveCount(0);
+  expect(() => scratch.read("a.txt")).toThrow("ENOENT");
+});
+
 test("queue, steer and Stop are distinct, and Stop loses no text", async ({
   page,
   chat,

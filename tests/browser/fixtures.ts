@@ -1,7 +1,7 @@
 import { test as base, expect, type Page } from "@playwright/test";
 import { ChatPage } from "../chat/chat-page";
 import { Model } from "../chat/model";
-import { built, Service } from "../chat/processes";
+import { SERVER, Service } from "../chat/processes";
 import { Scratch } from "../chat/scratch";
 
 interface Fixtures {
@@ -39,8 +39,7 @@ export const test = base.extend<Fixtures>({
         ...scratch.environment(model),
         DEEPSEEK_API_KEY: keyless ? undefined : "sk-scripted",
       };
-      const binary = process.env.DSH_BINARY ?? built("dsh");
-      const server = await Service.start(binary, ["--profile", "web", "--no-open", ...args], {
+      const server = await Service.start(SERVER, ["--profile", "web", "--no-open", ...args], {
         cwd: scratch.workspace,
         env,
       });

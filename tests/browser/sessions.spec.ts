@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { calls, says, write } from "../chat/model";
+import { bash, calls, type Reply, says, write } from "../chat/model";
 import { openChat, test } from "./fixtures";
 
 test("two tabs share one live session, and the first answer wins", async ({
@@ -110,6 +110,77 @@ test("older messages load on scrolling up, and the view stays put while text str
   await expect(page.getByText("Step 80.")).toBeInViewport();
   await chat.button("Latest").click();
   await expect(page.getByText("Grown.")).toBeInViewport();
+});
+
+test("a long session reloads mid-turn with paged history, one approval, and a Stop that works", async ({
+  page,
+  chat,
+  model,
+}) => {
+  const globs = (step: number): Reply =>
+    calls(
+      ...Array.from({ length: 100 }, (_, index) => ({
+        name: "glob",
+        arguments: { pattern: `none-${step}-${index}` },
+      })),
+    );
+  await model.script(
+    calls(bash("yes | head -c 10000000")),
+    ...Array.from({ length: 20 }, (_, step) => globs(step)),
+    calls(write(".vscode/a.json", "{}\n")),
+  );
+  await chat.send("Work");
+  await expect(page.locator(".asking")).toBeVisible({ timeout: 240_000 });
+  await page.reload();
+  await expect(chat.button("Allow")).toHaveCount(1);
+  await expect(chat.button("Earlier messages")).toBeAttached();
+  await chat.button("Stop").click();
+  await expect(chat.nodes("approval")).toContainText(["Cancelled"]);
+  await expect(chat.button("Send")).toBeVisible();
+});
+
+test("a session that is open elsewhere, or damaged, goes on in a copy", async ({
+  page,
+  chat,
+  server,
+  serve,
+  model,
+  scratch,
+}) => {
+  await model.script(says("One."), says("Two."));
+  await chat.ask("First", "One.");
+  await chat.ask("Second", "Two.");
+  const address = new URL(page.url()).hash;
+  const log = `../dsh/sessions/${address.replace("#session=", "")}.jsonl`;
+
+  const { url } = await serve();
+  const other = await openChat(await page.context().newPage(), url);
+  await other.button("Past chats").click();
+  await other.root.locator(".entry").click();
+  await expect(other.root.getByRole("alert")).toContainText("open in another dsh process");
+  await other.button("Continue in a copy").click();
+  await other.finished("Two.");
+
+  await server.stop();
+  const damaged = scratch.read(log).replace(/.*"Two\.".*/, "{ damage");
+  scratch.write(log, damaged);
+  await openChat(page, url + address.replace("#", "&"));
+  await expect(page.getByRole("alert")).toContainText(/line \d+/);
+  await chat.button("Continue in a copy").click();
+  await expect(chat.nodes("assistant")).toHaveText(["One."]);
+  expect(scratch.read(log)).toBe(damaged);
+});
+
+test("what version 1 of the chat saved is taken up", async ({ page, server }) => {
+  const saved =
+    '{"version":1,"tabs":[{"sessionId":"gone","draft":"half"}],"current":"gone","history":["Earlier"]}';
+  await page.addInitScript((text) => sessionStorage.setItem("dsh.chat", text), saved);
+  const chat = await openChat(page, server.url);
+  await expect(page).toHaveURL(/#session=(?!gone)/);
+  await expect(chat.composer).toHaveValue("half");
+  await chat.composer.clear();
+  await chat.composer.press("ArrowUp");
+  await expect(chat.composer).toHaveValue("Earlier");
 });
 
 test("a lost server is reported, and its new link brings the session and the draft back", async ({

@@ -1,4 +1,4 @@
-import { built, Service } from "./processes";
+import { SCRIPTED_MODEL, Service } from "./processes";
 
 export interface Call {
   name: string;
@@ -15,7 +15,8 @@ export interface Reply {
   hold?: string;
   status?: number;
   message?: string;
-  retryAfter?: number;
+  /** The response ends before the reply does. */
+  fault?: "cut";
 }
 
 export const says = (text: string, hold?: string): Reply => ({ text: [text], hold });
@@ -36,7 +37,7 @@ export class Model {
   private constructor(private readonly service: Service) {}
 
   static async start(): Promise<Model> {
-    return new Model(await Service.start(built("scripted-model"), []));
+    return new Model(await Service.start(SCRIPTED_MODEL, []));
   }
 
   get url(): string {

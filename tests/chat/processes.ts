@@ -3,11 +3,10 @@ import { once } from "node:events";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 
-export const ROOT = join(__dirname, "../..");
+const BUILT = resolve(__dirname, "../..", process.env.CARGO_TARGET_DIR ?? "target", "debug");
 
-export function built(name: string): string {
-  return resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug", name);
-}
+export const SERVER = process.env.DSH_TEST_SERVER ?? join(BUILT, "dsh");
+export const SCRIPTED_MODEL = process.env.DSH_TEST_MODEL ?? join(BUILT, "scripted-model");
 
 /** A program that prints the URL at which it serves. */
 export class Service {

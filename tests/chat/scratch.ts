@@ -34,6 +34,7 @@ export class Scratch {
       PATH: process.env.PATH,
       HOME: this.path("../home"),
       DSH_HOME: this.path("../dsh"),
+      DSH_TRACE: process.env.DSH_TRACE,
       DEEPSEEK_BASE_URL: model.url,
     };
   }

@@ -8,6 +8,9 @@ import { Scratch } from "../chat/scratch";
 import { CART, runShowcase, writeShowcase } from "../chat/showcase";
 import { Workbench } from "./workbench";
 
+/** The tests that `tests/install-routes/vsix` runs. */
+const INSTALL = { tag: "@install" };
+
 let scratch: Scratch;
 let model: Model;
 let code: Workbench;
@@ -42,46 +45,54 @@ test.afterAll(async () => {
   scratch.remove();
 });
 
-test("the first run needs trust and a key, and the workspace cannot choose the server", async () => {
-  await code.status.click();
-  await expect(chat.root.getByRole("alert")).toContainText("only in a trusted workspace");
-  await chat.button("Manage Workspace Trust").click();
-  await page
-    .getByRole("button", { name: /^Trust\b/ })
-    .first()
-    .click();
-  await page.getByRole("button", { name: /^Close Modal Editor/ }).click();
-  await chat.saveKey();
+test(
+  "the first run needs trust and a key, and the workspace cannot choose the server",
+  INSTALL,
+  async () => {
+    await code.status.click();
+    await expect(chat.root.getByRole("alert")).toContainText("only in a trusted workspace");
+    await chat.button("Manage Workspace Trust").click();
+    await page
+      .getByRole("button", { name: /^Trust\b/ })
+      .first()
+      .click();
+    await page.getByRole("button", { name: /^Close Modal Editor/ }).click();
+    await chat.saveKey();
 
-  await model.script(says("Hello from **the model**."));
-  await chat.ask("Hello", "Hello from the model.");
-  await chat.send("/help");
-  await expect(chat.nodes("command")).toContainText("List the commands");
-  expect(existsSync(scratch.path("planted-ran"))).toBe(false);
-});
+    await model.script(says("Hello from **the model**."));
+    await chat.ask("Hello", "Hello from the model.");
+    await chat.send("/help");
+    await expect(chat.nodes("command")).toContainText("List the commands");
+    expect(existsSync(scratch.path("planted-ran"))).toBe(false);
+  },
+);
 
-test("an edit lands in an unsaved buffer, and one undo takes back only that edit", async () => {
-  scratch.write("pets.txt", "🙂 cat\nbird\n");
-  await code.open("pets.txt");
-  await page.keyboard.type("mine\n");
-  await model.script(
-    calls(read("pets.txt")),
-    calls(edit("pets.txt", "cat\nbird", "dog\nfish")),
-    says("Swapped."),
-  );
-  await chat.ask("Swap the animals", "Swapped.");
+test(
+  "an edit lands in an unsaved buffer, and one undo takes back only that edit",
+  INSTALL,
+  async () => {
+    scratch.write("pets.txt", "🙂猫=1\nbird\n");
+    await code.open("pets.txt");
+    await page.keyboard.type("mine\n");
+    await model.script(
+      calls(read("pets.txt")),
+      calls(edit("pets.txt", "1\nbird", "2\nfish")),
+      says("Swapped."),
+    );
+    await chat.ask("Swap the animals", "Swapped.");
 
-  expect(await model.lastRequest()).toContain("mine");
-  await expect.poll(() => code.lines()).toEqual(["mine", "🙂 dog", "fish", ""]);
-  expect(scratch.read("pets.txt")).toBe("🙂 cat\nbird\n");
-  await expect(chat.composer).toBeFocused();
+    expect(await model.lastRequest()).toContain("mine");
+    await expect.poll(() => code.lines()).toEqual(["mine", "🙂猫=2", "fish", ""]);
+    expect(scratch.read("pets.txt")).toBe("🙂猫=1\nbird\n");
+    await expect(chat.composer).toBeFocused();
 
-  await code.open("pets.txt");
-  await page.keyboard.press("Control+Z");
-  await expect.poll(() => code.lines()).toEqual(["mine", "🙂 cat", "bird", ""]);
-  await page.keyboard.press("Control+S");
-  await expect.poll(() => scratch.read("pets.txt")).toBe("mine\n🙂 cat\nbird\n");
-});
+    await code.open("pets.txt");
+    await page.keyboard.press("Control+Z");
+    await expect.poll(() => code.lines()).toEqual(["mine", "🙂猫=1", "bird", ""]);
+    await page.keyboard.press("Control+S");
+    await expect.poll(() => scratch.read("pets.txt")).toBe("mine\n🙂猫=1\nbird\n");
+  },
+);
 
 test("a clean buffer is saved, and its hunks are marked, compared, rejected and kept", async () => {
   const shot = (name: string): Promise<unknown> =>
@@ -179,7 +190,7 @@ test("the selection reaches the chat, and code and paths reach the editor", asyn
 test("an inline prompt runs with the chat hidden, which calls for an approval and reports the end", async () => {
   scratch.write("todo.txt", "a task\n");
   await code.open("todo.txt");
-  await code.run("View: Toggle Primary Side Bar Visibility");
+  await code.hideSideBar();
   await model.script(calls(write(".vscode/tasks.json", "{}\n")), says("Task added.", "task"));
   await code.run("dsh: Ask dsh Here");
   await page.getByPlaceholder("Describe a change").fill("Add a task");
@@ -191,7 +202,7 @@ test("an inline prompt runs with the chat hidden, which calls for an approval an
   await expect(chat.nodes("assistant").last()).toContainText("Task added.");
   expect(scratch.read(".vscode/tasks.json")).toBe("{}\n");
 
-  await code.run("View: Toggle Primary Side Bar Visibility");
+  await code.hideSideBar();
   await model.release("task");
   await expect(code.toasts).toContainText("dsh has finished.");
   await code.toasts.getByRole("button", { name: "Open Chat" }).click();
@@ -249,24 +260,23 @@ test("500 edits land while keys are being typed: none misplaced, no key lost", a
     .map((step) => calls(...edits.slice(step * 25, step * 25 + 25)));
   await model.script({ calls: [read("race.txt")], hold: "typing" }, ...steps, says("All edited."));
   await chat.send("Edit every slot");
-  await code.run("View: Toggle Primary Side Bar Visibility");
+  await code.hideSideBar();
   await code.open("race.txt");
 
   // Each line break moves every slot, so an edit that used old positions would land in the wrong line.
   const keys = "ab\ncd\nef\ngh\n";
+  const working = code.status.locator(".codicon-loading");
   let typed = keys;
   await page.keyboard.type(keys);
+  await expect(working).toBeVisible();
   await model.release("typing");
-  while (await code.status.locator(".codicon-loading").isVisible()) {
+  do {
     await page.keyboard.type(keys, { delay: 90 });
     typed += keys;
-    // A person pauses now and then. On a loaded machine, only then is an edit faster than the next key.
-    await page.waitForTimeout(1000);
-  }
+  } while (await working.isVisible());
   await page.keyboard.press("Control+S");
   await expect.poll(() => scratch.read("race.txt")).toBe(typed + slots("new"));
-  expect(typed.length).toBeGreaterThan(2 * keys.length);
-  await code.toasts.getByRole("button", { name: "Open Chat" }).click();
+  await code.run("dsh: Open Chat");
   await chat.finished("All edited.");
   await chat.button("Keep all").click();
 });

@@ -21,7 +21,6 @@ const SETTINGS = {
   "telemetry.telemetryLevel": "off",
   "typescript.disableAutomaticTypeAcquisition": true,
   "window.autoDetectColorScheme": true,
-
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.startupEditor": "none",
   "[plaintext]": { "editor.quickSuggestions": { other: "off" }, "editor.autoIndent": "none" },
@@ -101,6 +100,16 @@ export class Workbench {
     const name = file.slice(file.lastIndexOf("/") + 1);
     await this.pick(this.scratch.path(file), name);
     await expect(this.editor.locator(`.monaco-editor.focused[data-uri$="${file}"]`)).toBeVisible();
+  }
+
+  /** Returns when the extension knows of it, which its next command shows. It needs an open file. */
+  async hideSideBar(): Promise<void> {
+    await this.run("View: Toggle Primary Side Bar Visibility");
+    await expect(this.page.locator(".part.sidebar")).toBeHidden();
+    await this.run("dsh: Ask dsh Here");
+    const prompt = this.page.getByPlaceholder("Describe a change");
+    await prompt.press("Escape");
+    await expect(prompt).toBeHidden();
   }
 
   async widenSideBar(): Promise<void> {

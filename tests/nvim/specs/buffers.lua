@@ -73,6 +73,7 @@ return function(test)
       vim.list_extend(replies, { reads(name), edits(name, case[2], case[3]) })
     end
     local editor = Editor.start({ files = files })
+    vim.fn.setfperm(editor.workspace .. '/1.txt', 'rwxr-xr-x')
     editor:lua("vim.cmd('silent args *.txt | silent argdo edit')")
     editor:turn(vim.list_extend(replies, { 'Done.' }))
     for index, case in ipairs(cases) do
@@ -82,6 +83,7 @@ return function(test)
         { index, 0 }
       )
     end
+    check.equal(vim.fn.getfperm(editor.workspace .. '/1.txt'), 'rwxr-xr-x')
     editor:holds('11.txt', { '🙂猫=2' })
     editor:holds('10.txt', { 'café=2' })
   end)

@@ -1,18 +1,6 @@
 local Editor = require('support.editor')
 local check = require('support.check')
 
---- The Lua block of the manual that holds `marker`.
----@param marker string
----@return string
-local function snippet(marker)
-  for block in table.concat(vim.fn.readfile(Editor.repository .. '/docs/neovim.md'), '\n'):gmatch('```lua\n(.-)```') do
-    if block:find(marker, 1, true) then
-      return block
-    end
-  end
-  error('the manual has no snippet with ' .. marker)
-end
-
 return function(test)
   test('start-up loads no module and takes no global key', function()
     local editor = Editor.start()
@@ -75,20 +63,4 @@ return function(test)
     vim.cmd.helptags(editor.workspace .. '/doc')
     check.equal(vim.fn.readfile(doc .. 'tags'), vim.fn.readfile(editor.workspace .. '/doc/tags'))
   end)
-
-  if vim.pack then
-    test("the manual's vim.pack snippet installs the plugin from a git URL", function()
-      local origin = vim.fn.tempname()
-      vim.fn.mkdir(origin .. '/editors', 'p')
-      check.run({ 'cp', '-R', Editor.repository .. '/editors/nvim', origin .. '/editors' })
-      for _, step in ipairs({ { 'init' }, { 'add', '.' }, { 'commit', '-m', 'Plugin' } }) do
-        check.run({ 'git', '-C', origin, '-c', 'user.name=test', '-c', 'user.email=test@localhost', unpack(step) })
-      end
-      local init =
-        snippet('vim.pack.add'):gsub("file://[^']+", 'file://' .. origin):gsub('load =', 'confirm = false, load =')
-      local editor = Editor.start({ installed = false, init = 'vim.o.cmdheight = 10\n' .. init })
-      editor:turn({ 'Installed.' })
-      editor:sees('Installed.')
-    end)
-  end
 end

@@ -9,7 +9,7 @@ local SLOW_SERVER = [[
     local range = { start = { line = 0, character = 0 }, ['end'] = { line = 0, character = 1 } }
     return vim.fn.getbufline('a.txt', 1)[1]:find('BROKEN') and { { range = range, severity = 1, message = 'It broke' } } or {}
   end
-  vim.lsp.start({ name = 'slow', cmd = function(dispatchers)
+  vim.lsp.start({ name = 'slow', flags = { debounce_text_changes = 0 }, cmd = function(dispatchers)
     return {
       request = function(method, _, reply)
         local capabilities = { textDocumentSync = 1, diagnosticProvider = pulls and {} or nil }

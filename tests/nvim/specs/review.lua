@@ -78,6 +78,22 @@ return function(test)
     check.equal(editor:disk('old.txt'), 'old\n')
   end)
 
+  test('two workspace roots are both reviewed and rewound, and a hidden buffer shows its hunks later', function()
+    local editor = Editor.start({
+      files = { ['api/x.txt'] = 'api old\n', ['web/x.txt'] = 'web old\n' },
+      init = "require('dsh').setup({ roots = function() return { 'api', 'web' } end })",
+    })
+    editor:keys(':edit api/x.txt<CR>:edit web/x.txt<CR>')
+    editor:turn({ Model.runs('sed -i s/old/new/ x.txt ../web/x.txt'), 'Done.' })
+    editor:sees('2 hunks to review', '  web old', '~ web new')
+    editor:keys(':buffer api/x.txt<CR>')
+    editor:sees('  api old', '~ api new')
+    editor:keys(':edit<CR>:Dsh /rewind<CR>')
+    editor:holds('api/x.txt', { 'api old' })
+    editor:holds('web/x.txt', { 'web old' })
+    editor:stops_seeing('~ api')
+  end)
+
   test("a comment reaches the agent with its hunk, and the user's own keys stay", function()
     local editor = reviewing([[vim.keymap.set('n', ']h', '<Cmd>let g:mine = 1<CR>')]])
     editor.model:script({ 'Because.' })

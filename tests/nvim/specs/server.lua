@@ -23,7 +23,14 @@ return function(test)
     editor:sees('○ idle')
     vim.uv.kill(editor:server_pid(), 'sigkill')
     editor:sees('restarted')
-    vim.uv.kill(editor:server_pid(), 'sigkill')
+    -- A crash is left alone only if it comes soon after the last.
+    local CHAT = "table.concat(vim.fn.getbufline('dsh://chat', 1, '$'))"
+    check.eventually(function()
+      if editor:lua("require('dsh').status().status") == 'idle' then
+        vim.uv.kill(editor:server_pid(), 'sigkill')
+      end
+      check.contains(editor:lua(CHAT), 'The next prompt starts it again.')
+    end)
     editor:sees('✗ stopped')
     editor:keys(':DshRestart<CR>')
     editor:sees('○ idle')

@@ -13,6 +13,8 @@ local built = vim.fs.joinpath(vim.env.CARGO_TARGET_DIR or repository .. '/target
 ---@field columns? integer
 ---@field rows? integer
 ---@field installed? boolean False leaves it to `init` to put the plugin on the runtime path.
+---@field shell? string Runs before Neovim, in its environment.
+---@field on_start? fun(editor: test.Editor) Answers what Neovim asks while it starts.
 
 ---@class test.Editor
 ---@field folder string Holds everything of this test.
@@ -20,6 +22,7 @@ local built = vim.fs.joinpath(vim.env.CARGO_TARGET_DIR or repository .. '/target
 ---@field model test.Model
 ---@field options test.Options
 ---@field channel integer
+---@field escapes integer How often Escape was pressed.
 local Editor = { repository = repository, server = vim.env.DSH_TEST_SERVER or built .. '/dsh' }
 Editor.__index = Editor
 
@@ -50,7 +53,7 @@ function Editor.start(options)
   for name, content in pairs(self.options.files or {}) do
     self:write(name, content)
   end
-  self.model = Model.start(built .. '/scripted-model')
+  self.model = Model.start(vim.env.DSH_TEST_MODEL or built .. '/scripted-model')
   self:launch()
   return self
 end
@@ -63,6 +66,7 @@ end
 
 function Editor:launch()
   local options, folder = self.options, self.folder
+  self.escapes = 0
   local plugin = ('vim.opt.runtimepath:prepend(%q)'):format(repository .. '/editors/nvim')
   write(
     folder .. '/home/.config/nvim/init.lua',
@@ -70,6 +74,8 @@ function Editor:launch()
       options.installed == false and '' or plugin,
       "vim.o.swapfile, vim.o.shada, vim.g.turns = false, '', 0",
       "vim.cmd('autocmd User DshTurnEnd let g:turns += 1')",
+      'vim.g.escapes = 0',
+      "vim.on_key(function(_, typed) vim.g.escapes = vim.g.escapes + (typed == '\\27' and 1 or 0) end)",
       options.init or '',
     }, '\n')
   )
@@ -81,17 +87,24 @@ function Editor:launch()
       TERM = 'tmux-256color',
       LANG = 'C.UTF-8',
       DSH_HOME = folder .. '/dsh',
+      DSH_TRACE = vim.env.DSH_TRACE,
       DEEPSEEK_BASE_URL = self.model.url,
       DEEPSEEK_API_KEY = 'scripted',
     }, options.env or {}))
   do
     table.insert(command, value and name .. '=' .. value or nil)
   end
+  if options.shell then
+    check.run(vim.list_extend(vim.list_slice(command), { 'sh', '-ec', options.shell }), { cwd = self.workspace })
+  end
   local socket = ('%s/nvim-%d'):format(folder, vim.uv.hrtime())
   vim.list_extend(command, { vim.v.progpath, '--listen', socket, options.open })
   local columns, rows = tostring(options.columns or 140), tostring(options.rows or 40)
   self:tmux('start-server', ';', 'set', '-s', 'escape-time', '0', ';', 'set', '-s', 'exit-empty', 'off')
   self:tmux('new-session', '-d', '-x', columns, '-y', rows, '-c', self.workspace, unpack(command))
+  if options.on_start then
+    options.on_start(self)
+  end
   check.eventually(function()
     self.channel = vim.fn.sockconnect('pipe', socket, { rpc = true })
   end)
@@ -117,10 +130,9 @@ function Editor:keys(keys)
   local function press(name)
     self:tmux('send-keys', tmux_keys[name] or name)
     if name == 'Esc' then
-      -- A key that follows at once would be read as Alt plus that key.
-      check.eventually(function()
-        check.equal(vim.rpcrequest(self.channel, 'nvim_get_mode'), { mode = 'n', blocking = false })
-      end)
+      -- A key that follows before Neovim has read this one would count as Alt plus that key.
+      self.escapes = self.escapes + 1
+      self:becomes('{ vim.g.escapes, vim.fn.mode(true) }', { self.escapes, 'n' })
     end
   end
   while keys ~= '' do
@@ -140,7 +152,9 @@ end
 ---@param ... any
 ---@return any
 function Editor:lua(code, ...)
-  assert(not vim.rpcrequest(self.channel, 'nvim_get_mode').blocking, 'Neovim waits for a key')
+  check.eventually(function()
+    assert(not vim.rpcrequest(self.channel, 'nvim_get_mode').blocking, 'Neovim waits for a key')
+  end)
   local result =
     vim.rpcrequest(self.channel, 'nvim_exec_lua', loadstring('return ' .. code) and 'return ' .. code or code, { ... })
   if result ~= vim.NIL then

@@ -1,4 +1,4 @@
---- Runs the tests in `specs`, with the Neovim that runs this: nvim --clean -l run.lua [NAME...]
+--- Runs the tests in `specs`, with the Neovim that runs this: nvim --clean -l main.lua [NAME...]
 local here = vim.fs.dirname(vim.fs.abspath(arg[0]))
 package.path = here .. '/?.lua;' .. package.path
 local Editor = require('support.editor')

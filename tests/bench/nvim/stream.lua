@@ -1,7 +1,8 @@
---- Run by `run`, in the Neovim that is measured.
-package.path = 'tests/nvim/?.lua;' .. package.path
+--- Start-up time, and stalls under a fast stream. Run by `run`, in the Neovim that is measured.
+package.path = 'tests/nvim/?.lua;tests/bench/nvim/?.lua;' .. package.path
 local Editor = require('support.editor')
 local check = require('support.check')
+local report = require('watch').report
 
 local STARTS, STREAMS, DELTAS, CHAT_LINES = 41, 3, 20000, 5000
 
@@ -25,24 +26,6 @@ local function start_up()
   return median(times)
 end
 
---- Runs in the editor: the longest time between two turns of the main loop, by the clock and by CPU.
-local WATCH = [[
-  local function now()
-    local usage = vim.uv.getrusage()
-    return vim.uv.hrtime() / 1e6, (usage.utime.sec + usage.stime.sec) * 1e3 + (usage.utime.usec + usage.stime.usec) / 1e3
-  end
-  local wall, cpu = now()
-  local stall = { wall = 0, cpu = 0 }
-  local function tick()
-    local next_wall, next_cpu = now()
-    stall.wall, stall.cpu = math.max(stall.wall, next_wall - wall), math.max(stall.cpu, next_cpu - cpu)
-    wall, cpu = next_wall, next_cpu
-    vim.defer_fn(tick, 1)
-  end
-  vim.g.stall = function() return stall end
-  tick()
-]]
-
 ---@param length integer
 ---@return string
 local function markdown(length)
@@ -51,32 +34,26 @@ local function markdown(length)
   return paragraph:rep(math.ceil(length / #paragraph)):sub(1, length)
 end
 
+---@param name string
 ---@param text string Streamed a character at a time.
----@return { wall: number, cpu: number }
-local function stream(text)
+local function stream(name, text)
   local editor = Editor.start({ open = 'a.txt', columns = 200, rows = 50 })
   editor:turn({ markdown(CHAT_LINES * 10) })
   editor:becomes(("vim.api.nvim_buf_line_count(vim.fn.bufnr('dsh://chat')) >= %d"):format(CHAT_LINES), true)
   editor.model:script({ { text = vim.split(text, '') } })
-  editor:lua(WATCH)
-  editor:keys(':Dsh More<CR>i')
-  repeat
-    editor:keys('typing ')
-    vim.wait(50)
-  until editor:lua('vim.g.turns') == 2
-  vim.wait(200) -- The last frame belongs to the measurement.
-  local stall = editor:lua('vim.g.stall()')
+  report(editor, ('%d deltas of %s'):format(DELTAS, name), function()
+    editor:keys(':Dsh More<CR>i')
+    repeat
+      editor:keys('typing ')
+      vim.wait(50)
+    until editor:lua('vim.g.turns') == 2
+  end)
   editor:stop()
-  return stall
 end
 
 io.write(('Neovim %s\n  start-up: %.2f ms (median of %d)\n'):format(vim.version(), start_up(), STARTS))
 for name, text in vim.spairs({ Markdown = markdown(DELTAS), ['one line'] = ('word '):rep(DELTAS / 5) }) do
-  local wall, cpu = 0, 0
   for _ = 1, STREAMS do
-    local stall = stream(text)
-    wall, cpu = math.max(wall, stall.wall), math.max(cpu, stall.cpu)
+    stream(name, text)
   end
-  local report = '  %d deltas of %s: longest stall %.0f ms, %.0f ms of CPU (worst of %d runs)\n'
-  io.write(report:format(DELTAS, name, wall, cpu, STREAMS))
 end
