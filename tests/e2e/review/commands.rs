@@ -326,3 +326,32 @@ async fn what_may_be_the_only_copy_of_a_removed_file_is_left() -> Result<()> {
     assert!(!scene.path("moved").exists() && !scene.path("moved.gz").exists());
     client.shutdown().await
 }
+
+/// The removal is in a later command, and inside an ignored folder, so nothing can notice it.
+#[tokio::test]
+async fn what_commands_wrote_outlives_a_rewind_and_a_rejection() -> Result<()> {
+    for undo in ["/rewind", "/review reject"] {
+        let scene = Scene::new([]).await?.file(".gitignore", "data\n").file("all.csv", "head\n");
+        let scene =
+            scene.file("data/a.csv", "a\n").file("data/b.bin", b"\0\xff").file("data/c", "");
+        let client = scene.start().await?;
+        let copy = bash("cat data/a.csv >> all.csv; mkdir out; cp data/b.bin out");
+        turn(&scene, &client, "Merge", [copy, bash("rm data/?.*"), write("notes", "n")]).await?;
+
+        let text = said(&client, undo).await?;
+        turn(&scene, &client, "The next turn ends the redo", []).await?;
+
+        assert_eq!(scene.disk("all.csv")?, "head\n");
+        assert!(!scene.path("out").exists());
+        let undone = scene.home.join("sessions").join(&client.session).join("undone");
+        let kept = undone.read_dir()?.next().context("nothing was kept")??.path();
+        assert_eq!(scene.disk(kept.join("all.csv"))?, "head\na\n");
+        assert_eq!(std::fs::read(kept.join("out/b.bin"))?, b"\0\xff");
+        assert!(!kept.join("notes").exists(), "the log holds what the model wrote itself");
+        if undo == "/rewind" {
+            assert_has(text, &kept.to_string_lossy());
+        }
+        client.shutdown().await?;
+    }
+    Ok(())
+}

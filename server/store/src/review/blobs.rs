@@ -39,6 +39,22 @@ impl Blobs {
         self.persistence.as_ref().map(|store| Ok(store.folder(session)?.join(FOLDER))).transpose()
     }
 
+    pub(super) fn session_folder(&self) -> Result<Option<PathBuf>> {
+        self.persistence.as_ref().map(|store| store.folder(&self.session)).transpose()
+    }
+
+    /// Writes an owner-only file that holds no key.
+    pub(super) fn save_as(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let write = || {
+            let folder = path.parent().unwrap_or(path);
+            create(folder)?;
+            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+            draft.write_all(&self.masked(bytes))?;
+            anyhow::Ok(draft.persist(path)?)
+        };
+        write().map(drop).with_context(|| format!("cannot write {}", path.display()))
+    }
+
     /// Each key in use, with the mask that is stored in its place.
     fn keys(&self) -> impl Iterator<Item = (String, String)> {
         let pair = |store: &dyn Credentials, name: String| {
@@ -60,8 +76,7 @@ impl Blobs {
         match self.folder_of(&self.session)? {
             None => _ = self.memory.lock().insert(name.clone(), bytes.to_vec()),
             Some(folder) if folder.join(&name).exists() => {}
-            Some(folder) => write(&folder, &name, &self.masked(bytes))
-                .with_context(|| format!("cannot write in {}", folder.display()))?,
+            Some(folder) => self.save_as(&folder.join(&name), bytes)?,
         }
         Ok(name)
     }
@@ -111,13 +126,4 @@ fn replace(mut bytes: &[u8], old: &str, new: &str) -> Vec<u8> {
 fn create(folder: &Path) -> std::io::Result<()> {
     std::fs::create_dir_all(folder)?;
     platform::set_mode(folder, 0o700)
-}
-
-/// Temporary files are owner-only.
-fn write(folder: &Path, name: &str, bytes: &[u8]) -> Result<()> {
-    create(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(bytes)?;
-    draft.persist(folder.join(name))?;
-    Ok(())
 }

@@ -34,6 +34,8 @@ struct State {
     files: BTreeMap<PathBuf, File>,
     next_edit: u64,
     command_bytes: u64,
+    /// The files that commands have changed.
+    from_commands: HashSet<PathBuf>,
     /// Why the earliest changes are no longer known.
     loss: Option<String>,
 }
@@ -73,7 +75,7 @@ impl Ledger {
         for event in agent.session.all_events().iter().filter(|event| event.is::<Recorded>()) {
             match read(event, &blobs) {
                 Ok(recorded) => {
-                    state.command_bytes += recorded.bytes.unwrap_or(0);
+                    state.count_command(&recorded.entries, recorded.bytes);
                     recorded.entries.iter().for_each(|entry| state.apply(entry));
                 }
                 Err(error) => {
@@ -105,7 +107,7 @@ impl Ledger {
                 false => self.pending.lock().remove(&path),
             };
         }
-        state.command_bytes += bytes.unwrap_or(0);
+        state.count_command(&entries, bytes);
         // If the blob cannot be written, the log takes it all.
         let fits_inline =
             |json: &[u8]| json.len() <= INLINE_BYTES && self.blobs.masked(json) == json;
@@ -146,6 +148,10 @@ impl Ledger {
         self.state.lock().files.values().flat_map(File::turns_in_place).max()
     }
 
+    pub(super) fn is_from_command(&self, path: &Path) -> bool {
+        self.state.lock().from_commands.contains(path)
+    }
+
     pub(super) fn command_bytes(&self) -> u64 {
         self.state.lock().command_bytes
     }
@@ -156,6 +162,13 @@ impl Ledger {
 }
 
 impl State {
+    fn count_command(&mut self, entries: &[Entry], bytes: Option<u64>) {
+        if let Some(bytes) = bytes {
+            self.command_bytes += bytes;
+            self.from_commands.extend(entries.iter().map(|entry| entry.path.clone()));
+        }
+    }
+
     fn apply(&mut self, entry: &Entry) {
         if entry.first {
             self.files.insert(entry.path.clone(), File::default());

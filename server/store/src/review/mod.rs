@@ -9,6 +9,7 @@ mod platform;
 mod rewind;
 mod service;
 mod snapshots;
+mod undone;
 mod weave;
 mod wording;
 mod workspace;

@@ -141,11 +141,13 @@ fn log(agent: &Agent, event: &impl EventData, restore: Option<u64>) -> Result<()
 async fn move_files(workspace: &Workspace, paths: Vec<PathBuf>, action: Action) -> Vec<String> {
     let actions = paths.into_iter().map(|path| (path, action.clone())).collect();
     let (mut restored, mut removed, mut overlapped, mut failed) = Default::default();
+    let mut is_set_aside = false;
     for (path, effect) in workspace.perform_all(actions).await {
         match effect {
             Err(error) => Vec::push(&mut failed, (path, format!("{error:#}"))),
             Ok(effect) => {
                 Vec::extend(&mut overlapped, effect.overlapped.then(|| path.clone()));
+                is_set_aside |= effect.is_set_aside;
                 let is_gone = effect.after.kind == Kind::Absent;
                 let list = if is_gone { &mut removed } else { &mut restored };
                 Vec::extend(list, effect.changes_file().then_some(path));
@@ -160,6 +162,10 @@ async fn move_files(workspace: &Workspace, paths: Vec<PathBuf>, action: Action) 
     }
     if paragraphs.is_empty() {
         paragraphs.push("No file changed.".to_owned());
+    }
+    if is_set_aside && let Ok(Some(folder)) = workspace.undone_folder() {
+        let folder = code_span(&folder.to_string_lossy());
+        paragraphs.push(format!("What commands had written stays in {folder}, with this session."));
     }
     if !overlapped.is_empty() {
         let files = list(&overlapped);

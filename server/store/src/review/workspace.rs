@@ -26,7 +26,9 @@ pub(super) struct Workspace {
     pub(super) agent: Arc<Agent>,
     pub(super) ledger: Arc<Ledger>,
     pub(super) fs: Arc<dyn Fs>,
-    actor: Actor,
+    pub(super) actor: Actor,
+    /// The length of the log when the user's action began.
+    pub(super) began_at: u64,
     is_local: bool,
 }
 
@@ -37,6 +39,8 @@ pub(super) struct Effect {
     pub(super) hunks: Vec<Hunk>,
     /// The edits of others keep it from taking full effect.
     pub(super) overlapped: bool,
+    /// The file as it was has been copied to the session's folder.
+    pub(super) is_set_aside: bool,
     pub(super) before: Image,
     pub(super) after: Image,
 }
@@ -46,7 +50,7 @@ impl Effect {
         self.changes_content() || self.new_mode().is_some()
     }
 
-    fn changes_content(&self) -> bool {
+    pub(super) fn changes_content(&self) -> bool {
         self.before.kind != self.after.kind || self.before.text != self.after.text
     }
 
@@ -63,6 +67,7 @@ impl Workspace {
             ledger: Ledger::of(agent),
             fs: agent.ctx.require()?,
             actor: Actor::User(agent.clone()),
+            began_at: agent.session.next_seq(),
             is_local: agent.ctx.require::<dyn Disk>()?.is_local(),
         })
     }
@@ -117,6 +122,7 @@ impl Workspace {
         if effect.changes_file() {
             self.ensure_not_diverted(path).await?;
         }
+        let is_set_aside = self.set_aside(path, action, &effect).await?;
         let stays_text = effect.before.kind == Kind::Text
             && matches!(effect.after.kind, Kind::Text | Kind::Absent);
         if stays_text && !self.needs_exact_bytes(path, &file, &effect) {
@@ -133,7 +139,7 @@ impl Workspace {
         if effect.changes_content() && effect.after.kind == Kind::Absent {
             self.remove_new_folders(path);
         }
-        Ok(effect)
+        Ok(Effect { is_set_aside, ..effect })
     }
 
     fn preview(&self, path: &Path, before: Image, action: &Action) -> (File, Effect) {
@@ -144,7 +150,7 @@ impl Workspace {
         }
         let overlapped = file.act(action, &mut 0);
         let after = file.image();
-        (file, Effect { hunks, overlapped, before, after })
+        (file, Effect { hunks, overlapped, is_set_aside: false, before, after })
     }
 
     fn record(&self, path: &Path, effect: &Effect, action: Action) {

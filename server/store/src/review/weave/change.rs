@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use dsh_core::files::common_ends;
 
-use super::run::{Cursor, Mark, Run};
+use super::run::{Cursor, Mark, Run, place_before};
 use super::{Weave, join};
 use crate::review::lines::{self, LineEdit, words};
 
@@ -44,7 +44,12 @@ impl Weave {
                     run.removed = Some(mark);
                     mark.offset += run.lines;
                 }
-                self.runs.extend(Run::new(&piece.new.concat(), Some(mark)));
+                let next = region.rest.front().or(cursor.rest.front());
+                let place = match next.filter(|_| piece.old.is_empty()) {
+                    Some(next) => place_before(next, &self.runs),
+                    None => self.runs.len(),
+                };
+                self.runs.splice(place..place, Run::new(&piece.new.concat(), Some(mark)));
                 *next_edit += 1;
             }
             self.runs.extend(region.rest);

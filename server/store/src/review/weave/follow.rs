@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use dsh_core::files::without_line_end;
 
 use super::Weave;
-use super::run::{Cursor, Mark, Run, Side};
+use super::run::{Cursor, Mark, Run, Side, place_before};
 use crate::review::lines::{self, LineEdit};
 
 /// How many of the newest changes an undo in the editor is recognized across.
@@ -102,14 +102,9 @@ impl Weave {
 
     fn replace_part(&mut self, region: Vec<Run>, text: &str, touched: &mut Vec<Side>) {
         let first = region.iter().position(Run::is_shown);
-        // New lines never come between the two sides of an edit.
         let place = match first {
             None => region.iter().take_while(|run| run.is_rewound()).count(),
-            Some(first) => {
-                let edit = region[first].added.map(|mark| mark.edit);
-                let earlier = region[..first].iter().rev();
-                first - earlier.take_while(|run| edit.is_some() && run.removed_by() == edit).count()
-            }
+            Some(first) => place_before(&region[first], &region[..first]),
         };
         let mut typed = Run::new(text, None);
         for (index, run) in region.into_iter().enumerate() {

@@ -1,6 +1,6 @@
 //! Runs of lines that share one history.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -165,4 +165,16 @@ impl Cursor {
     pub(super) fn take_hidden(&mut self, taken: &mut Vec<Run>) {
         taken.extend(std::iter::from_fn(|| self.rest.pop_front_if(|run| !run.is_shown())));
     }
+}
+
+/// Where new lines go that come just before `next`: ahead of the lines that it replaced, at the
+/// end of `earlier`, so that they never part the two sides of an edit.
+pub(super) fn place_before(next: &Run, earlier: &[Run]) -> usize {
+    let mut edits: HashSet<_> = next.added.iter().map(|mark| mark.edit).collect();
+    let replaced = earlier.iter().rev().take_while(|run| {
+        let is_replaced = run.removed_by().is_some_and(|edit| edits.contains(&edit));
+        edits.extend(run.added.map(|mark| mark.edit));
+        is_replaced
+    });
+    earlier.len() - replaced.count()
 }

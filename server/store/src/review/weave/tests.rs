@@ -55,6 +55,15 @@ fn a_hunk_moves_with_typing_and_keeps_its_id() {
 }
 
 #[test]
+fn a_later_line_never_parts_the_two_sides_of_an_edit() {
+    for newest in ["g(0)\nf(3) mine\n", "g(0)\nf(4) mine\n"] {
+        let loom = Loom::new("f(1) mine\n").agent("f(2) mine\n").agent("f(3) mine\n").agent(newest);
+        let loom = loom.user(&newest.replace("g(0)", "g(0) too"));
+        assert_eq!(loom.hunks(), [format!("1:f(1) mine\n>{}", &newest[5..])]);
+    }
+}
+
+#[test]
 fn a_line_that_the_user_changed_leaves_its_hunk() {
     let mut loom = Loom::new("f(1)\ng(1)\nh(1)\n").agent("f(2)\ng(2)\nh(2)\n");
     loom = loom.user("f(2)\ng(2) mine\nh(2)\n");
