@@ -4,6 +4,7 @@ mod active;
 mod attach;
 mod complete;
 mod mention;
+mod names;
 
 use std::path::Path;
 use std::sync::Arc;

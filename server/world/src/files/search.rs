@@ -53,8 +53,10 @@ pub(super) fn glob(query: &GlobQuery, stop: &CancellationToken) -> Result<Globbe
             total.fetch_add(1, Relaxed) < query.limit || query.newest_first
         }
     })?;
-    let found = newest.into_inner().into_sorted_vec().into_iter();
-    let (modified, paths) = found.map(|(Reverse(time), path)| (time, PathBuf::from(path))).unzip();
+    let mut found = newest.into_inner().into_vec();
+    found.sort_unstable();
+    let (modified, paths) =
+        found.into_iter().map(|(Reverse(time), path)| (time, PathBuf::from(path))).unzip();
     Ok(Globbed { paths, modified, total: total.into_inner() })
 }
 
