@@ -34,8 +34,9 @@ wire_structs! {
         pub selection: Range,
     }
 
-    /// The client checks the version and each `oldText`, then applies all edits as one undo step,
-    /// or none. Its `didChange` for them must follow promptly.
+    /// The client checks each `oldText`, then applies all edits as one undo step, or none. If the
+    /// buffer has passed `version`, it refuses, or moves the edits across changes that touched
+    /// none of their lines. Its `didChange` for them must follow promptly.
     pub struct BufferEditParams {
         pub uri: String,
         pub version: i32,

@@ -68,9 +68,9 @@ methods! {
         /// Queues a message and returns when its turn has ended, after that turn's events.
         RunTurn "dsh/agent/run" (session::RunParams) -> session::RunResult;
         /// Stops the running turn and discards the queued prompts.
-        CancelTurn "dsh/agent/cancel" (session::SessionRef) -> Empty;
+        CancelTurn "dsh/agent/cancel" (session::SessionRef) -> session::Discarded;
         /// Takes one message out of the queue.
-        DiscardMessage "dsh/agent/discard" (session::DiscardParams) -> Empty;
+        DiscardMessage "dsh/agent/discard" (session::DiscardParams) -> session::Discarded;
         /// Lists the slash commands.
         ListCommands "dsh/command/list" (session::SessionRef) -> session::CommandList;
         /// Runs a slash command.

@@ -136,6 +136,11 @@ wire_structs! {
         pub message_id: String,
     }
 
+    pub struct Discarded {
+        /// The user's messages that left the queue, whole and in order, to go back to the prompt.
+        pub content: Vec<ContentBlock>,
+    }
+
     pub struct RunParams {
         pub session_id: String,
         pub content: Content,
@@ -145,6 +150,7 @@ wire_structs! {
         pub reason: TurnEndReason,
         /// The turn's last reply that had text.
         pub text: String,
+        /// Of the agent's own replies. The meter also counts summaries and subagents.
         pub usage: Usage,
     }
 

@@ -122,7 +122,8 @@ impl Commands {
                 "There is no command /{name}{hint}; /help lists them."
             )));
         };
-        let (command_id, line, input) = (new_id(), line.to_owned(), input.to_owned());
+        let (command_id, line, input) =
+            (new_id(), agent.without_keys(line), agent.without_keys(input));
         agent.session.append(&CommandRun { command_id: command_id.clone(), line: line.clone() });
         let (owner, (finish, finished)) = (agent.clone(), oneshot::channel());
         let mut running = async move {

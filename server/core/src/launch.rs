@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::Result;
 use dsh_kernel::compose::Embedded;
-use dsh_kernel::{Service, event};
+use dsh_kernel::{Context, Service, event};
 use tokio::sync::SetOnce;
 
 #[derive(Clone, Debug)]
@@ -51,9 +52,24 @@ impl Launch {
         Self { flags, embedded, ready: SetOnce::new(), exit_code: SetOnce::new() }
     }
 
-    /// Asks the launcher to stop the tree and exit. The first code wins.
-    pub fn exit(&self, code: u8) {
-        self.exit_code.set(code).ok();
+    /// Runs a front door once every row is active. The first door to end stops the process, with
+    /// the code that it returns, or with `failure` and its error.
+    pub fn open_door<F>(
+        ctx: &Context,
+        failure: u8,
+        door: impl FnOnce(Context, Flags) -> F + Send + 'static,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<u8>> + Send,
+    {
+        let (launch, owner) = (ctx.get::<Self>()?, ctx.clone());
+        Ok(ctx.spawn(async move {
+            launch.ready.wait().await;
+            let ended = dsh_kernel::contain(door(owner, launch.flags.clone())).await;
+            let code = ended.inspect_err(|error| eprintln!("dsh: {error:#}")).unwrap_or(failure);
+            launch.exit_code.set(code).ok();
+            Ok(())
+        })?)
     }
 
     pub async fn exit_code(&self) -> u8 {

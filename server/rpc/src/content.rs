@@ -1,8 +1,8 @@
-//! From the content that a connection sends to the blocks that the log holds.
+//! Between the content that a connection sends and the blocks that the log holds.
 
 use anyhow::Result;
 use dsh_core::llm::image;
-use dsh_protocol::message::{Attachment, Block};
+use dsh_protocol::message::{Attachment, Block, Message};
 use dsh_protocol::session::{Content, ContentBlock};
 
 pub(crate) fn blocks_of(content: Content) -> Result<(Vec<Block>, Vec<Attachment>)> {
@@ -20,4 +20,13 @@ pub(crate) fn blocks_of(content: Content) -> Result<(Vec<Block>, Vec<Attachment>
         }
     }
     Ok((blocks, attachments))
+}
+
+pub(crate) fn content_of(message: Message) -> impl Iterator<Item = ContentBlock> {
+    let blocks = message.content.into_iter().filter_map(|block| match block {
+        Block::Text { text } => Some(ContentBlock::Text { text }),
+        Block::Image(image) => Some(ContentBlock::Image(image)),
+        _ => None,
+    });
+    blocks.chain(message.attachments.into_iter().map(ContentBlock::File))
 }

@@ -1,4 +1,4 @@
-//! The front doors: stdio, WebSocket and the one-shot runner.
+//! The front doors: stdio, WebSocket, ACP, the one-shot runner and process plugins.
 
 mod acp;
 mod client;
@@ -11,6 +11,7 @@ mod one_shot;
 mod plugins;
 mod stdio;
 mod subscription;
+mod trace;
 mod validate;
 mod web;
 

@@ -9,6 +9,7 @@ use dsh_wire::{Connection, Framing};
 
 use crate::client::Client;
 use crate::dispatch::Dispatcher;
+use crate::trace::traced;
 
 const ON_A_TERMINAL: &str = "\
 Without a task, dsh serves an editor over stdin and stdout, and this is a terminal.
@@ -46,18 +47,12 @@ pub(crate) fn serve_stdio<F>(
 where
     F: Future<Output = Result<()>> + Send,
 {
-    let (launch, owner) = (ctx.get::<Launch>()?, ctx.clone());
-    Ok(ctx.spawn(async move {
-        launch.ready.wait().await;
+    Launch::open_door(ctx, 1, move |ctx, flags| async move {
         if std::io::stdin().is_terminal() {
             eprintln!("{ON_A_TERMINAL}");
-            launch.exit(2);
-            return Ok(());
+            return Ok(2);
         }
-        let connection =
-            Connection::over(tokio::io::stdin(), tokio::io::stdout(), framing(&launch.flags));
-        let served = dsh_kernel::contain(serve(owner, connection)).await;
-        launch.exit(served.inspect_err(|error| eprintln!("dsh: {error:#}")).is_err().into());
-        Ok(())
-    })?)
+        let connection = Connection::over(tokio::io::stdin(), tokio::io::stdout(), framing(&flags));
+        serve(ctx, traced(connection)?).await.map(|()| 0)
+    })
 }

@@ -53,6 +53,12 @@ pub trait Handler: Send {
 type Outgoing = Pin<Box<dyn Sink<Bytes, Error = io::Error> + Send>>;
 type Queued = (Incoming, Option<OwnedSemaphorePermit>);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    Received,
+    Sent,
+}
+
 pub struct Connection {
     incoming: BoxStream<'static, io::Result<Frame>>,
     outgoing: Outgoing,
@@ -78,6 +84,22 @@ impl Connection {
     ) -> Self {
         let incoming = FramedRead::with_capacity(input, Codec::new(framing), 64 << 10);
         Self::new(incoming, FramedWrite::new(output, Codec::new(framing)))
+    }
+
+    /// Shows `see` each message, before it is handled or written.
+    pub fn tap(self, see: impl Fn(Direction, &[u8]) + Send + Sync + 'static) -> Self {
+        let see = Arc::new(see);
+        let see_too = see.clone();
+        let incoming = self.incoming.inspect(move |frame| {
+            if let Ok(Frame::Message(bytes)) = frame {
+                see(Direction::Received, bytes);
+            }
+        });
+        let outgoing = self.outgoing.with(move |bytes: Bytes| {
+            see_too(Direction::Sent, &bytes);
+            std::future::ready(Ok(bytes))
+        });
+        Self { incoming: incoming.boxed(), outgoing: Box::pin(outgoing), ..self }
     }
 
     pub fn peer(&self) -> Peer {

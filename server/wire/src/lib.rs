@@ -6,7 +6,7 @@ mod framing;
 mod message;
 mod peer;
 
-pub use connection::{Connection, Handler, Reply};
+pub use connection::{Connection, Direction, Handler, Reply};
 pub use framing::{Frame, Framing, MAX_FRAME_BYTES};
 pub use message::{Outcome, RpcError};
 pub use peer::Peer;

@@ -27,10 +27,9 @@ async fn opencode_takes_a_turn_in_the_sandbox_and_its_edit_is_reviewed() -> Resu
     let Ok(opencode) = std::env::var(IS_OFFLINE) else {
         let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
         let package = format!("opencode-linux-{arch}");
-        crate::world::provide(&["system", "bwrap:bubblewrap"]).await?;
+        provide(&["system", "bwrap:bubblewrap"]).await?;
         let pinned = format!("{package}@1.19.5");
-        let folder =
-            crate::world::provide(&["npm", "opencode", "--ignore-scripts", &pinned]).await?;
+        let folder = provide(&["npm", "opencode", "--ignore-scripts", &pinned]).await?;
         let test = std::thread::current().name().context("the test has no name")?.to_owned();
         return again_offline(
             &test,

@@ -3,7 +3,7 @@ use crate::support::*;
 
 async fn drive(scene: &Scene, plan: Value) -> Result<Value> {
     let arguments =
-        [&*peer(scene, "acp-client.mjs")?, env!("CARGO_BIN_EXE_dsh"), &plan.to_string()];
+        [&*peer(scene, "acp-client.mjs").await?, env!("CARGO_BIN_EXE_dsh"), &plan.to_string()];
     let outcome = Outcome::of(scene.program("node").args(arguments).spawn()?).await?;
     // The SDK reports on stderr what does not fit its schema.
     assert_eq!((outcome.code, &*outcome.stderr), (Some(0), ""));
@@ -127,7 +127,7 @@ async fn the_editors_mcp_servers_join_the_session() -> Result<()> {
     let scene =
         Scene::new([calls("mcp__lent__add", json!({"a": 20, "b": 22})), says("Done.")]).await?;
     let scene = scene.patch("- {id: mcp, config: {startWaitMs: 60000}}");
-    let server = json!({"name": "lent", "command": "node", "args": [peer(&scene, "mcp-server.mjs")?], "env": []});
+    let server = json!({"name": "lent", "command": "node", "args": [peer(&scene, "mcp-server.mjs").await?], "env": []});
 
     drive(&scene, json!({"steps": [["new", {"mcpServers": [server]}], prompt("Add")]})).await?;
 

@@ -81,7 +81,7 @@ async fn an_answer_need_not_be_an_object_but_must_come() -> Result<()> {
 #[tokio::test]
 async fn vscode_jsonrpc_works_as_a_plain_client() -> Result<()> {
     let scene = Scene::new([calls("shout", json!({"text": "猫 é"})), says("Loud 🙂")]).await?;
-    let arguments = [&*super::peer(&scene, "jsonrpc-client.mjs")?, env!("CARGO_BIN_EXE_dsh")];
+    let arguments = [&*super::peer(&scene, "jsonrpc-client.mjs").await?, env!("CARGO_BIN_EXE_dsh")];
 
     let outcome = Outcome::of(scene.program("node").args(arguments).spawn()?).await?;
 

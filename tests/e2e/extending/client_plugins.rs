@@ -69,7 +69,9 @@ async fn listeners_take_part_in_every_stage() -> Result<()> {
     let work = calls("bash", json!({"command": "touch denied"}))
         .and_calls("bash", json!({"command": "touch skipped"}))
         .and_calls("bash", json!({"command": "touch misspelt"}));
-    let scene = Scene::new([refuses(400, "Once"), work, says("Done."), says("More.")]).await?;
+    let scene = Scene::new([refuses(400, "Once"), work, says("Done."), says("More.")])
+        .await?
+        .with_a_bad_peer();
     let client = scene.start().await?;
     let seen = Arc::new(Mutex::new(Vec::new()));
     let log = seen.clone();

@@ -7,7 +7,7 @@ import time
 
 
 def send(**message):
-    print(json.dumps(message), flush=True)
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
 if os.path.exists(sys.argv[1]):

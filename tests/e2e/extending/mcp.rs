@@ -11,7 +11,7 @@ fn list_server(scene: &Scene, file: impl AsRef<std::path::Path>, server: Value) 
 
 async fn stdio_scene() -> Result<Scene> {
     let scene = Scene::new([]).await?.patch(PATIENT).env("LENT", "to the server");
-    let server = json!({"type": "stdio", "command": "node", "args": [peer(&scene, "mcp-server.mjs")?], "env": {"GIVEN": "${LENT}"}});
+    let server = json!({"type": "stdio", "command": "node", "args": [peer(&scene, "mcp-server.mjs").await?], "env": {"GIVEN": "${LENT}"}});
     list_server(&scene, scene.home.join("mcp.json"), server);
     Ok(scene)
 }
@@ -71,7 +71,7 @@ async fn the_official_server_works_on_stdio() -> Result<()> {
 async fn the_official_server_works_over_http() -> Result<()> {
     let scene = Scene::new([]).await?.patch(PATIENT);
     let mut server =
-        scene.program("node").args([&peer(&scene, "mcp-server.mjs")?, "http"]).spawn()?;
+        scene.program("node").args([&peer(&scene, "mcp-server.mjs").await?, "http"]).spawn()?;
     let port = BufReader::new(server.stdout.take().unwrap())
         .lines()
         .next_line()
@@ -152,7 +152,7 @@ async fn a_slow_or_broken_server_is_named_and_holds_nothing_up() -> Result<()> {
 #[tokio::test]
 async fn a_workspaces_server_runs_only_while_it_is_trusted() -> Result<()> {
     let scene = Scene::new([]).await?.patch(PATIENT);
-    let script = format!("echo $$ > started; exec node {}", peer(&scene, "mcp-server.mjs")?);
+    let script = format!("echo $$ > started; exec node {}", peer(&scene, "mcp-server.mjs").await?);
     list_server(&scene, ".mcp.json", json!({"command": "sh", "args": ["-c", script]}));
     let client = scene.start().await?;
     let sum = json!({"a": 2, "b": 2});

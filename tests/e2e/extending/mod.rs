@@ -21,7 +21,7 @@ fn plugin_row(id: &str, command: &[&str]) -> String {
 }
 
 /// A script of `peers/`, copied to where it can import the official SDKs.
-fn peer(scene: &Scene, name: &str) -> Result<String> {
+async fn peer(scene: &Scene, name: &str) -> Result<String> {
     let packages = [
         "@modelcontextprotocol/sdk@1.32.3",
         "@agentclientprotocol/sdk@2.14.0",
@@ -29,16 +29,8 @@ fn peer(scene: &Scene, name: &str) -> Result<String> {
         "zod@4.6.7",
     ];
     let project = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-    let provided = std::process::Command::new(project.join("tests/provide"))
-        .args(["npm", "protocol-sdks"])
-        .args(packages)
-        .output()?;
-    anyhow::ensure!(provided.status.success(), "{}", String::from_utf8_lossy(&provided.stderr));
-    std::os::unix::fs::symlink(
-        format!("{}/node_modules", str::from_utf8(&provided.stdout)?.trim()),
-        scene.root.join("node_modules"),
-    )
-    .ok();
+    let provided = provide(&[&["npm", "protocol-sdks"], &packages[..]].concat()).await?;
+    std::os::unix::fs::symlink(provided.join("node_modules"), scene.root.join("node_modules")).ok();
     std::fs::copy(project.join("tests/e2e/extending/peers").join(name), scene.root.join(name))?;
     Ok(scene.root.join(name).display().to_string())
 }

@@ -52,14 +52,10 @@ fn run(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-fn provide(arguments: &[&str]) -> Result<String> {
-    run(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/provide")).args(arguments))
-}
-
 #[tokio::test]
 async fn helix_gets_an_edit_into_an_unsaved_buffer() -> Result<()> {
-    provide(&["system", "tmux:tmux"])?;
-    let helix = PathBuf::from(provide(&["conda", "helix", "helix=25.07.1"])?.trim()).join("bin/hx");
+    provide(&["system", "tmux:tmux"]).await?;
+    let helix = provide(&["conda", "helix", "helix=25.07.1"]).await?.join("bin/hx");
     let languages = format!(
         "[language-server.dsh]\ncommand = {:?}\n\n[[language]]\nname = \"python\"\nlanguage-servers = [\"dsh\"]\n",
         env!("CARGO_BIN_EXE_dsh")

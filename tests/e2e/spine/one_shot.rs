@@ -75,3 +75,32 @@ async fn ctrl_c_closes_the_turn_before_exiting() -> Result<()> {
     assert_has(&outcome.stdout, r#""reason":{"kind":"aborted","reason":"user"}"#);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_blocked_goal_is_a_failure() -> Result<()> {
+    let blocked = calls("update_goal", json!({"status": "blocked", "note": "No network."}));
+    let scene = Scene::new([blocked, says("I cannot.")])
+        .await?
+        .patch("- {id: goals, config: {maxRounds: 1}}");
+
+    let outcome = scene.dsh(&["/goal Fetch it"]).await?;
+
+    assert_eq!((outcome.code, &*outcome.stdout), (Some(1), "I cannot.\n"));
+    assert_has(&outcome.stderr, "the goal is blocked: No network.");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_key_in_a_task_reaches_neither_the_model_nor_the_log() -> Result<()> {
+    let key = "sk-scripted-0123456789";
+    for task in [format!("Why is KEY={key} wrong?"), format!("/plan Replace {key}")] {
+        let scene = Scene::new([says("Seen.")]).await?;
+
+        let events = scene.dsh(&["--json", &task]).await?.stdout;
+
+        assert_has(&events, "[redacted DEEPSEEK_API_KEY]");
+        assert_lacks(events, key);
+        assert_lacks(scene.model.request(0).texts("user").concat(), key);
+    }
+    Ok(())
+}

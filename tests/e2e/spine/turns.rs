@@ -90,7 +90,11 @@ async fn cancelling_keeps_the_streamed_text_and_discards_the_queue() -> Result<(
     client.send("Begin").await?;
     client.until("the call", || client.node_texts("tool").pop()).await?;
 
-    let (queued, _) = tokio::try_join!(client.try_run("Queued"), client.cancel())?;
+    let long = "long ".repeat(1000);
+    let (queued, _, given_back) =
+        tokio::try_join!(client.try_run("Queued"), client.send(&long), client.cancel())?;
+    let texts = json!([{"type": "text", "text": "Queued"}, {"type": "text", "text": long}]);
+    assert_eq!(given_back["content"], texts);
     assert_eq!(queued["reason"], json!({"kind": "aborted", "reason": "user"}));
     client.run("Again").await?;
 

@@ -18,8 +18,12 @@ async fn feed(scene: &Scene, arguments: &[&str], input: &str) -> Result<Outcome>
 }
 
 async fn answers(lines: &[&str]) -> Result<Vec<Value>> {
-    let outcome =
-        feed(&Scene::new([]).await?, &["--framing", "lines"], &lines.join("\r\n")).await?;
+    let outcome = feed(
+        &Scene::new([]).await?.with_a_bad_peer(),
+        &["--framing", "lines"],
+        &lines.join("\r\n"),
+    )
+    .await?;
     assert_eq!(outcome.code, Some(0));
     Ok(outcome.stdout.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
 }
@@ -113,7 +117,7 @@ async fn a_client_that_stops_reading_does_not_hold_up_the_turn() -> Result<()> {
     client.stop().await?;
 
     let mut server = scene.command().stdin(Stdio::piped()).spawn()?;
-    let call = |method: &str| json!({"id": method, "method": method, "params": {"sessionId": session, "content": "Go"}});
+    let call = |method: &str| json!({"jsonrpc": "2.0", "id": method, "method": method, "params": {"sessionId": session, "content": "Go"}});
     let input = [
         INITIALIZE.to_owned(),
         call("dsh/session/open").to_string(),

@@ -18,7 +18,6 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::Scene;
-use super::schema::violations;
 
 /// Long, since it only ends a test that has already failed.
 pub const DEADLINE: Duration = Duration::from_secs(60);
@@ -41,7 +40,6 @@ struct Told {
     events: HashMap<String, Vec<Value>>,
     nodes: HashMap<String, Vec<Value>>,
     unserved_requests: Vec<String>,
-    violations: Vec<String>,
 }
 
 impl Client {
@@ -88,11 +86,7 @@ impl Client {
     pub async fn request(&self, method: &str, params: Value) -> Result<Value> {
         let answer = timeout(DEADLINE, self.peer.request(method, &params)).await;
         self.peer.caught_up().await;
-        let result = answer.with_context(|| format!("no answer to {method}"))??;
-        let sent =
-            if params.is_null() { Vec::new() } else { violations(method, "params", &params) };
-        assert_eq!([sent, violations(method, "result", &result)].concat(), [""; 0]);
-        Ok(result)
+        Ok(answer.with_context(|| format!("no answer to {method}"))??)
     }
 
     pub async fn notify(&self, method: &str, params: Value) -> Result<()> {
@@ -244,7 +238,6 @@ impl Client {
     pub async fn stop(mut self) -> Result<()> {
         let unserved = self.told.borrow().unserved_requests.clone();
         ensure!(unserved.is_empty(), "the server asked for {unserved:?}");
-        assert_eq!(self.told.borrow().violations, [""; 0]);
         if !self.session.is_empty() {
             check_log(self.call("dsh/session/events", json!({"limit": usize::MAX})).await?)?;
         }
@@ -296,7 +289,6 @@ struct Listener {
 
 impl Handler for Listener {
     fn request(&mut self, method: &str, params: Value) -> Reply {
-        self.told.send_modify(|told| told.violations.extend(violations(method, "params", &params)));
         let Some(respond) = self.responders.lock().get(method).cloned() else {
             self.told.send_modify(|told| told.unserved_requests.push(method.to_owned()));
             return Reply::Inline(
@@ -312,7 +304,6 @@ impl Handler for Listener {
 
     async fn notification(&mut self, method: &str, mut params: Value) {
         self.told.send_modify(|told| {
-            told.violations.extend(violations(method, "params", &params));
             if method != "dsh/session/event" {
                 return told.notifications.push((method.to_owned(), params));
             }

@@ -1,12 +1,9 @@
 //! What scenarios are made of: `use crate::support::*`.
 
-#![allow(dead_code, unused_imports)]
-
 mod client;
 mod editor;
 mod in_process;
 mod scene;
-mod schema;
 mod tool_calls;
 
 pub use anyhow::{Context as _, Result};
@@ -28,4 +25,12 @@ pub fn assert_has(text: impl AsRef<str>, part: &str) {
 #[track_caller]
 pub fn assert_lacks(text: impl AsRef<str>, part: &str) {
     assert!(!text.as_ref().contains(part), "did not expect {part:?} in:\n{}", text.as_ref());
+}
+
+/// Installs a program through `tests/provide`, and returns its folder.
+pub async fn provide(arguments: &[&str]) -> Result<std::path::PathBuf> {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/provide");
+    let output = tokio::process::Command::new(script).args(arguments).output().await?;
+    anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?.trim().into())
 }

@@ -1,11 +1,13 @@
 //! An empty home, a workspace and a scripted model, from which servers and commands start.
 
 use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use dsh_test_model::{Reply, ScriptedModel};
+use dsh_test_traces::Sides;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -22,7 +24,18 @@ pub struct Scene {
     /// `$DSH_HOME`.
     pub home: PathBuf,
     environment: Vec<(String, OsString)>,
+    traces: TempDir,
+    checked: Sides,
     _folder: TempDir,
+}
+
+/// Every message of every connection must fit the published schema.
+impl Drop for Scene {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            dsh_test_traces::check(self.traces.path(), self.checked).expect("the traces are valid");
+        }
+    }
 }
 
 /// What a command that ran to its end left behind.
@@ -52,14 +65,26 @@ impl Scene {
             user_home: user_home.clone(),
             home: home.clone(),
             environment: Vec::new(),
+            traces: tempfile::tempdir()?,
+            checked: Sides::Both,
             _folder: folder,
         };
+        let traces = scene.traces.path().to_owned();
+        // Some servers run as another user.
+        std::fs::set_permissions(&traces, PermissionsExt::from_mode(0o1777))?;
         let scene = scene
             .env("PATH", path)
             .env("LANG", "C.UTF-8")
             .env("HOME", user_home)
-            .env("DSH_HOME", home);
+            .env("DSH_HOME", home)
+            .env("DSH_TRACE", traces);
         Ok(scene.env("DEEPSEEK_BASE_URL", url).env("DEEPSEEK_API_KEY", "sk-scripted-0123456789"))
+    }
+
+    /// A peer sends bad messages on purpose, so only the server's are held to the schema.
+    pub fn with_a_bad_peer(mut self) -> Self {
+        self.checked = Sides::Server;
+        self
     }
 
     /// An empty value unsets the variable.

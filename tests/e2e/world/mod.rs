@@ -75,11 +75,3 @@ fn with_settings(scene: Scene, yaml: impl AsRef<[u8]>) -> Scene {
     let path = scene.home.join("settings.yaml");
     scene.file(path, yaml)
 }
-
-/// Installs what a test needs, and returns the folder that `tests/provide` names.
-pub(crate) async fn provide(arguments: &[&str]) -> Result<PathBuf> {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/provide");
-    let output = tokio::process::Command::new(script).args(arguments).output().await?;
-    anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?.trim().into())
-}

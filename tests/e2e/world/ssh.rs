@@ -10,7 +10,6 @@ use tokio::net::TcpListener;
 use tokio::process::Command;
 use tokio::task::JoinSet;
 
-use super::provide;
 use crate::support::*;
 
 pub(super) struct Sshd {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use dsh_protocol::events::{CancelCause, InboxSpliced, InboxTarget, SpliceOutcome, TurnEndReason};
-use dsh_protocol::message::{Message, Source};
+use dsh_protocol::message::{Block, Message, Source};
 use dsh_protocol::model::Usage;
 use dsh_protocol::session::{AgentStatus, RunResult, SendMode};
 use dsh_protocol::view::Queued;
@@ -122,16 +122,19 @@ impl Inbox {
         session: &Session,
         cause: CancelCause,
         unwanted: impl Fn(&Message) -> bool,
-    ) {
+    ) -> Vec<Message> {
+        let mut taken = Vec::new();
         for target in [InboxTarget::NextStep, InboxTarget::NextTurn] {
-            while let Some(index) = self.queue(target).iter().rposition(&unwanted) {
-                let (_, receipts) =
+            while let Some(index) = self.queue(target).iter().position(&unwanted) {
+                let (messages, receipts) =
                     self.remove(session, target, index..index + 1, Some(SpliceOutcome::Canceled));
+                taken.extend(messages);
                 receipts
                     .into_iter()
                     .for_each(|receipt| _ = receipt.send(discarded(cause, session.next_seq())));
             }
         }
+        taken
     }
 
     /// Answers all who wait for a turn that has not begun.
@@ -151,7 +154,12 @@ impl Inbox {
 
 impl Agent {
     /// Queues a message. See [`SendMode`] for when it reaches the model.
-    pub fn send(&self, message: Message, mode: SendMode) -> Receipt {
+    pub fn send(&self, mut message: Message, mode: SendMode) -> Receipt {
+        for block in message.content.iter_mut().filter(|_| message.source == Source::User) {
+            if let Block::Text { text } = block {
+                *text = self.without_keys(text);
+            }
+        }
         let (waiter, receipt) = oneshot::channel();
         let mut inbox = self.inbox.lock();
         if inbox.closed {
@@ -191,18 +199,20 @@ impl Agent {
     }
 
     /// Stops the running turn and all errands, and discards queued input. What plugins injected
-    /// stays queued: it reports facts, such as a rejected edit, that still hold.
-    pub fn cancel(&self, cause: CancelCause) {
+    /// stays queued: it reports facts, such as a rejected edit, that still hold. Returns the user's
+    /// discarded messages.
+    pub fn cancel(&self, cause: CancelCause) -> Vec<Message> {
         let mut inbox = self.inbox.lock();
+        let prompts = inbox.discard(&self.session, cause, |message| message.source == Source::User);
         inbox.discard_waking(&self.session, cause);
-        inbox.discard(&self.session, cause, |message| message.source == Source::User);
         inbox.turn.as_ref().inspect(|turn| turn.abort(cause));
         std::mem::take(&mut inbox.errands_cancel).cancel();
+        prompts
     }
 
     /// Takes the matching messages out of the queues.
-    pub fn discard(&self, unwanted: impl Fn(&Message) -> bool) {
-        self.inbox.lock().discard(&self.session, CancelCause::User, unwanted);
+    pub fn discard(&self, unwanted: impl Fn(&Message) -> bool) -> Vec<Message> {
+        self.inbox.lock().discard(&self.session, CancelCause::User, unwanted)
     }
 
     /// For the loop: takes all that waits for the next step.

@@ -27,6 +27,7 @@ use dsh_protocol::view::Level;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
 
+use crate::credentials::Credentials;
 use crate::fail;
 use crate::presets::Mounted;
 use crate::session::Session;
@@ -129,6 +130,12 @@ impl Agent {
             Ok(())
         })?;
         Ok(adopted)
+    }
+
+    /// What the user typed or pasted, with every known key masked.
+    pub(crate) fn without_keys(&self, text: &str) -> String {
+        let credentials = self.ctx.lookup::<dyn Credentials>();
+        credentials.map_or_else(|| text.to_owned(), |credentials| credentials.redact(text))
     }
 
     /// Shows the user a Markdown warning, unless this process has already shown it in the session.

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::{Deref, RangeInclusive};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -19,12 +19,12 @@ const MESSAGES_PER_THREAD: usize = 500;
 
 /// A message read back from its log entry. It cannot be changed, and nothing else can be sent.
 pub struct LoggedMessage {
-    seq: u64,
+    event: Arc<SessionEvent>,
     message: Message,
     tokens: u64,
     /// For a reply: the size of the context that ended with it, by the provider's count.
     reported: Option<u64>,
-    pub(super) hash: blake3::Hash,
+    hash: OnceLock<blake3::Hash>,
     encoded: Mutex<Option<(u64, Bytes)>>,
 }
 
@@ -37,19 +37,7 @@ impl Deref for LoggedMessage {
 }
 
 impl LoggedMessage {
-    pub(super) fn new(seq: u64, message: Message, usage: Option<Usage>, json: &str) -> Arc<Self> {
-        let usage = usage.filter(|_| message.role == Role::Assistant);
-        Arc::new(Self {
-            seq,
-            tokens: message_tokens(&message),
-            message,
-            reported: usage.map(|usage| usage.context_tokens()),
-            hash: blake3::hash(json.as_bytes()),
-            encoded: Mutex::default(),
-        })
-    }
-
-    fn read(event: &SessionEvent) -> Result<Arc<Self>> {
+    pub(super) fn read(event: &Arc<SessionEvent>) -> Result<Arc<Self>> {
         #[derive(Deserialize)]
         struct Carrier {
             message: Message,
@@ -60,11 +48,24 @@ impl LoggedMessage {
             true => Carrier { message: serde_json::from_str(json)?, usage: None },
             false => serde_json::from_str(json)?,
         };
-        Ok(Self::new(event.seq, message, usage, json))
+        let usage = usage.filter(|_| message.role == Role::Assistant);
+        Ok(Arc::new(Self {
+            event: event.clone(),
+            tokens: message_tokens(&message),
+            message,
+            reported: usage.map(|usage| usage.context_tokens()),
+            hash: OnceLock::new(),
+            encoded: Mutex::default(),
+        }))
+    }
+
+    /// Of the logged bytes. A session that is only looked at never needs it.
+    pub(super) fn hash(&self) -> &blake3::Hash {
+        self.hash.get_or_init(|| blake3::hash(self.event.data.get().as_bytes()))
     }
 
     pub fn seq(&self) -> u64 {
-        self.seq
+        self.event.seq
     }
 
     /// An estimate.
@@ -125,20 +126,20 @@ impl History {
         let invalid = |event: &SessionEvent| format!("event {} is not valid", event.seq);
         let changes: Vec<_> =
             timeline_backwards(events).filter(|event| event.surface_op.is_some()).collect();
-        let (mut surface, mut rewritten_at) = (Vec::<&SessionEvent>::new(), 0);
+        let (mut surface, mut rewritten_at) = (Vec::<&Arc<SessionEvent>>::new(), 0);
         for event in changes.into_iter().rev() {
             match event.surface_op {
                 Some(SurfaceOp::Append) => surface.push(event),
                 Some(SurfaceOp::Replace { start, end }) => {
                     let span = span(&surface, |event| event.seq, start, end);
-                    surface.splice(span.with_context(|| invalid(event))?, [&**event]);
+                    surface.splice(span.with_context(|| invalid(event))?, [event]);
                     rewritten_at = event.seq;
                 }
                 _ => {}
             }
         }
         let read =
-            |event: &&SessionEvent| LoggedMessage::read(event).with_context(|| invalid(event));
+            |event: &&Arc<SessionEvent>| LoggedMessage::read(event).with_context(|| invalid(event));
         let parts = in_parts(surface.len(), MESSAGES_PER_THREAD, |part| {
             surface[part].iter().map(read).collect::<Vec<_>>()
         });
@@ -153,14 +154,14 @@ impl History {
     /// Takes in the event that follows `earlier`. On error nothing has changed.
     pub(super) fn apply(
         &mut self,
-        event: &SessionEvent,
+        event: &Arc<SessionEvent>,
         earlier: &[Arc<SessionEvent>],
     ) -> Result<()> {
         match event.surface_op {
             None => {}
             Some(SurfaceOp::Append) => self.push(LoggedMessage::read(event)?),
             Some(SurfaceOp::Replace { start, end }) => {
-                let span = span(&self.messages, |message| message.seq, start, end)?;
+                let span = span(&self.messages, |message| message.seq(), start, end)?;
                 let message = LoggedMessage::read(event)?;
                 ensure!(!message.content.is_empty(), "an empty message cannot replace others");
                 self.tokens += message.tokens;

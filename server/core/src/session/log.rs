@@ -129,13 +129,18 @@ impl Session {
         let data = serde_json::value::to_raw_value(data)?;
         let log = &mut *self.log.lock();
         let index = log.events.len();
-        let event =
-            SessionEvent { seq: index as u64, time: now_ms(), kind, data, ignorable, surface_op };
+        let event = Arc::new(SessionEvent {
+            seq: index as u64,
+            time: now_ms(),
+            kind,
+            data,
+            ignorable,
+            surface_op,
+        });
         log.history.apply(&event, &log.events)?;
         if let Some(header) = LoggedHeader::read(&event)? {
             log.request_header = Some(header);
         }
-        let event = Arc::new(event);
         log.events.push(event.clone());
         log.newest.insert(event.kind.clone(), index);
         // What cannot be written now stays pending, and `flush` reports why. Trying the whole

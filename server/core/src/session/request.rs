@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use dsh_protocol::events::{HeaderLogged, HeaderReason, RequestSent, SessionEvent};
+use dsh_protocol::events::{
+    EventData, HeaderLogged, HeaderReason, RequestSent, SessionEvent, UserMessage,
+};
 use dsh_protocol::message::Message;
 use dsh_protocol::model::RequestHeader;
 
@@ -75,8 +77,15 @@ impl Request {
     ) -> Result<Self> {
         anyhow::ensure!(purpose != Purpose::Turn, "a turn's request comes from `Session::request`");
         let header_json = serde_json::to_string(&header)?;
-        let json = serde_json::to_string(&instruction)?;
-        let messages = [logged, &[LoggedMessage::new(u64::MAX, instruction, None, &json)]].concat();
+        let unlogged = SessionEvent {
+            seq: u64::MAX,
+            time: 0,
+            kind: UserMessage::TYPE.into(),
+            data: serde_json::value::to_raw_value(&instruction)?,
+            ignorable: false,
+            surface_op: None,
+        };
+        let messages = [logged, &[LoggedMessage::read(&Arc::new(unlogged))?]].concat();
         Ok(Self::new(LoggedHeader::new(header, &header_json), &messages, purpose))
     }
 
@@ -106,7 +115,7 @@ impl Request {
 
 /// Covers the logged bytes of the header and of each message, in order.
 fn digest(header: &LoggedHeader, messages: &[Arc<LoggedMessage>]) -> String {
-    let hashes = std::iter::once(&header.hash).chain(messages.iter().map(|message| &message.hash));
+    let hashes = std::iter::once(&header.hash).chain(messages.iter().map(|message| message.hash()));
     let joined: Vec<[u8; 32]> = hashes.map(|hash| *hash.as_bytes()).collect();
     blake3::hash(joined.as_flattened()).to_hex()[..32].to_owned()
 }

@@ -79,7 +79,7 @@ impl Stock {
             }
             actions::KEEP => self.resolve("keep", arguments).await,
             actions::REJECT => self.resolve("reject", arguments).await,
-            actions::STOP => self.agent().await.map(|agent| agent.cancel(CancelCause::User)),
+            actions::STOP => self.agent().await.map(|agent| _ = agent.cancel(CancelCause::User)),
             actions::CHAT => {
                 let agent = self.agent().await?;
                 let (header, events) = (agent.session.header.clone(), agent.session.all_events());

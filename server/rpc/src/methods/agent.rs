@@ -5,7 +5,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use dsh_core::commands::Commands;
 use dsh_core::fail;
-use dsh_protocol::Empty;
 use dsh_protocol::events::CancelCause;
 use dsh_protocol::message::{Message, Source};
 use dsh_protocol::methods::*;
@@ -13,7 +12,7 @@ use dsh_protocol::session::*;
 
 use super::Table;
 use crate::client::Client;
-use crate::content::blocks_of;
+use crate::content::{blocks_of, content_of};
 
 pub(super) fn register(table: &mut Table) -> Result<()> {
     table.on::<SendMessage, _>(send)?;
@@ -54,14 +53,14 @@ async fn events_sent(client: &Client, session_id: &str, next_seq: u64) {
     }
 }
 
-async fn cancel(client: Arc<Client>, params: SessionRef) -> Result<Empty> {
-    client.agent(&params.session_id)?.cancel(CancelCause::User);
-    Ok(Empty {})
+async fn cancel(client: Arc<Client>, params: SessionRef) -> Result<Discarded> {
+    let prompts = client.agent(&params.session_id)?.cancel(CancelCause::User);
+    Ok(Discarded { content: prompts.into_iter().flat_map(content_of).collect() })
 }
 
-async fn discard(client: Arc<Client>, params: DiscardParams) -> Result<Empty> {
-    client.agent(&params.session_id)?.discard(|message| message.id == params.message_id);
-    Ok(Empty {})
+async fn discard(client: Arc<Client>, params: DiscardParams) -> Result<Discarded> {
+    let taken = client.agent(&params.session_id)?.discard(|each| each.id == params.message_id);
+    Ok(Discarded { content: taken.into_iter().flat_map(content_of).collect() })
 }
 
 async fn list_commands(client: Arc<Client>, params: SessionRef) -> Result<CommandList> {

@@ -12,6 +12,7 @@ use anyhow::{Context as _, Result, ensure};
 use dsh_core::agent::events::TurnEnded;
 use dsh_core::agent::{Agent, Agents};
 use dsh_core::commands::Commands;
+use dsh_core::goals::{GoalStatus, Goals};
 use dsh_core::launch::{Flags, Launch, Stopping};
 use dsh_core::llm::Llm;
 use dsh_kernel::{Context, Plugin, Service};
@@ -45,19 +46,9 @@ impl Plugin for OneShot {
     type Config = Config;
 
     async fn apply(ctx: &Context, config: Config) -> Result<()> {
-        let (launch, owner) = (ctx.get::<Launch>()?, ctx.clone());
-        Ok(ctx.spawn(async move {
-            launch.ready.wait().await;
-            let outcome = dsh_kernel::contain(run(&owner, &launch.flags, config)).await;
-            launch.exit(outcome.map_or_else(
-                |error| {
-                    eprintln!("dsh: {error:#}");
-                    2
-                },
-                |completed| (!completed).into(),
-            ));
-            Ok(())
-        })?)
+        Launch::open_door(ctx, 2, |ctx, flags| async move {
+            run(&ctx, &flags, config).await.map(|completed| (!completed).into())
+        })
     }
 }
 
@@ -105,6 +96,11 @@ async fn run(ctx: &Context, flags: &Flags, config: Config) -> Result<bool> {
 /// A task that names a slash command runs that command.
 async fn work(agent: &Arc<Agent>, task: String) -> Result<(bool, String)> {
     let registry = agent.ctx.require::<Commands>()?;
+    let blocked = || {
+        let goal = agent.ctx.lookup::<dyn Goals>()?.get(agent);
+        goal.filter(|goal| goal.status == GoalStatus::Blocked)
+    };
+    let blocked_before = blocked();
     let mut outcome = (true, String::new());
     let last_turn = Arc::new(parking_lot::Mutex::new(None));
     let seen = last_turn.clone();
@@ -120,6 +116,10 @@ async fn work(agent: &Arc<Agent>, task: String) -> Result<(bool, String)> {
     agent.idle().await;
     if let Some(turn) = last_turn.lock().take() {
         outcome = (turn.result.reason == TurnEndReason::Completed, turn.result.text.clone());
+    }
+    if let Some(goal) = blocked().filter(|goal| blocked_before.as_ref() != Some(goal)) {
+        eprintln!("dsh: the goal is blocked: {}", goal.note.escape_debug());
+        outcome.0 = false;
     }
     Ok(outcome)
 }

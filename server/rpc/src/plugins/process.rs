@@ -23,6 +23,7 @@ use super::link::Link;
 use super::{PluginState, listeners};
 use crate::client::Client;
 use crate::dispatch::Dispatcher;
+use crate::trace::traced;
 
 const FIRST_RESTART: Duration = Duration::from_millis(100);
 const SLOWEST_RESTART: Duration = Duration::from_secs(30);
@@ -67,11 +68,8 @@ async fn start(ctx: &Context, config: &Config) -> Result<Arc<Client>> {
         Spawn { argv: config.command.clone(), cwd, env: config.env.clone(), ..Spawn::default() };
     let process = host.processes.spawn(spec).await?;
     let framing = if config.headers { Framing::Headers } else { Framing::Lines };
-    let connection = Connection::over(
-        process.stdout,
-        process.stdin.context("the program has no stdin")?,
-        framing,
-    );
+    let stdin = process.stdin.context("the program has no stdin")?;
+    let connection = traced(Connection::over(process.stdout, stdin, framing))?;
     let state = PluginState { row: Some(ctx.owner().to_owned()), ..PluginState::default() };
     let client = Client::with_plugin_state(ctx, connection.peer(), state)?;
     // It needs no handshake, and cannot claim to be a person or an editor.

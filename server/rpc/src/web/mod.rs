@@ -6,6 +6,7 @@ mod socket;
 use std::io::Write;
 use std::process::Stdio;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use dsh_core::commands::{Command, Commands};
@@ -15,6 +16,9 @@ use dsh_protocol::session::{ClientAction, CommandResult};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
+
+/// Long enough for a browser to start. The page holds the token, so it does not stay.
+const PAGE_LIFETIME: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -32,23 +36,14 @@ impl Plugin for WebServer {
     type Config = Config;
 
     async fn apply(ctx: &Context, config: Config) -> Result<()> {
-        let (launch, owner) = (ctx.get::<Launch>()?, ctx.clone());
-        Ok(ctx.spawn(async move {
-            launch.ready.wait().await;
-            match http::listen(&owner, launch.flags.port.unwrap_or(config.port)).await {
-                Ok(url) => {
-                    writeln!(std::io::stdout(), "dsh is at {url}")?;
-                    if !launch.flags.no_open {
-                        open_browser(&owner, &url)?;
-                    }
-                }
-                Err(error) => {
-                    eprintln!("dsh: {error:#}");
-                    launch.exit(1);
-                }
+        Launch::open_door(ctx, 1, move |ctx, flags| async move {
+            let url = http::listen(&ctx, flags.port.unwrap_or(config.port)).await?;
+            writeln!(std::io::stdout(), "dsh is at {url}")?;
+            if !flags.no_open {
+                open_browser(&ctx, &url)?;
             }
-            Ok(())
-        })?)
+            std::future::pending().await
+        })
     }
 }
 
@@ -72,7 +67,10 @@ fn open_browser(ctx: &Context, url: &str) -> Result<()> {
     {
         eprintln!("dsh: no browser could be started; open that address yourself");
     }
-    Ok(ctx.defer(async move { drop(page) })?)
+    Ok(ctx.spawn(async move {
+        tokio::time::sleep(PAGE_LIFETIME).await;
+        Ok(page.close()?)
+    })?)
 }
 
 /// Serves from the first `/web` on.

@@ -15,6 +15,7 @@ use futures_util::{SinkExt, StreamExt, TryStreamExt};
 use crate::client::Client;
 use crate::dispatch::Dispatcher;
 use crate::subscription::{Subscription, has_subscribers};
+use crate::trace::traced;
 
 /// A tab that reloads is back within this time, and finds its approvals still pending.
 const RELOAD_GRACE: Duration = Duration::from_secs(5);
@@ -27,7 +28,7 @@ pub(super) async fn serve(ctx: Context, socket: WebSocket) -> Result<()> {
     });
     let as_text = |json: Bytes| ready(json.try_into().map(Message::Text).map_err(io::Error::other));
     let connection =
-        Connection::new(incoming, outgoing.sink_map_err(io::Error::other).with(as_text));
+        traced(Connection::new(incoming, outgoing.sink_map_err(io::Error::other).with(as_text)))?;
     let client = Client::new(&ctx, connection.peer())?;
     if let Err(error) = connection.serve(Dispatcher::new(client.clone())?).await {
         tracing::info!("a browser connection broke: {error}");

@@ -25,6 +25,8 @@ use super::streams::Streams;
 
 /// How long a process's exit waits for its last output, which a child may be keeping open.
 const DRAIN: Duration = Duration::from_millis(250);
+const ON_A_TERMINAL: &str = "dsh: the remote profile serves another dsh through a pipe; start it \
+                             without a terminal (no `-t`)";
 
 pub(super) struct WorldServer;
 
@@ -34,20 +36,18 @@ impl Plugin for WorldServer {
     type Config = NoConfig;
 
     async fn apply(ctx: &Context, _: NoConfig) -> Result<()> {
-        let (launch, disk, subprocess) = (ctx.get::<Launch>()?, ctx.get()?, ctx.get()?);
-        Ok(ctx.spawn(async move {
-            launch.ready.wait().await;
+        let (disk, subprocess) = (ctx.get()?, ctx.get()?);
+        Launch::open_door(ctx, 1, |_, _| async move {
             if std::io::stdin().is_terminal() {
-                eprintln!("dsh: the remote profile serves another dsh through a pipe; start it without a terminal (no `-t`)");
-                launch.exit(2);
-                return Ok(());
+                eprintln!("{ON_A_TERMINAL}");
+                return Ok(2);
             }
-            let connection = Connection::over(tokio::io::stdin(), tokio::io::stdout(), Framing::Headers);
+            let connection =
+                Connection::over(tokio::io::stdin(), tokio::io::stdout(), Framing::Headers);
             let streams = Streams::new(connection.peer());
             let world = World { disk, subprocess, streams, processes: Mutex::default() };
-            launch.exit(connection.serve(Far(Arc::new(world))).await.is_err().into());
-            Ok(())
-        })?)
+            Ok(connection.serve(Far(Arc::new(world))).await.map(|()| 0)?)
+        })
     }
 }
 

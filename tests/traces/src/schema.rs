@@ -1,4 +1,4 @@
-//! Holds every message of a scenario to the published schema.
+//! Looks up the part of the published schema that a message must fit.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
@@ -12,11 +12,19 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
 });
 static VALIDATORS: LazyLock<Mutex<HashMap<String, Arc<Validator>>>> = LazyLock::new(Mutex::default);
 
-/// What is wrong with the `params` or `result` of a `dsh/*` method.
-pub fn violations(method: &str, part: &str, value: &Value) -> Vec<String> {
+/// What is wrong with the `params` or `result` of a message. LSP's own parts have no schema here.
+pub(crate) fn violations(method: &str, part: &str, value: &Value) -> Vec<String> {
+    let problem = |(shape, value): (&Value, &Value)| {
+        let error = validator(shape).validate(value).err();
+        error.map(|error| format!("{method} {part} at `{}`: {error}", error.instance_path()))
+    };
     if !method.starts_with("dsh/") {
-        return Vec::new();
+        let ours =
+            value.pointer("/capabilities/experimental/dsh").filter(|_| method == "initialize");
+        return Vec::from_iter(ours.and_then(|ours| problem((&SCHEMA["capabilities"], ours))));
     }
+    // A request may leave its parameters out.
+    let value = if part == "params" && value.is_null() { &json!({}) } else { value };
     let mut groups = SCHEMA["methods"].as_object().into_iter().flat_map(|groups| groups.values());
     let Some(described) = groups.find_map(|group| group.get(method)) else {
         return vec![format!("{method} is not in the schema")];
@@ -33,9 +41,6 @@ pub fn violations(method: &str, part: &str, value: &Value) -> Vec<String> {
         .chain(events)
         .chain(nodes)
         .filter(|(shape, _)| !shape.is_null());
-    let problem = |(shape, value)| {
-        validator(shape).validate(value).err().map(|error| format!("{method} {part}: {error}"))
-    };
     pairs.filter_map(problem).collect()
 }
 
