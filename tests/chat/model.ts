@@ -3,6 +3,8 @@ import { SCRIPTED_MODEL, Service } from "./processes";
 export interface Call {
   name: string;
   arguments: object;
+  /** The characters of the arguments in each delta. */
+  fragment?: number;
 }
 
 export interface Reply {

@@ -52,7 +52,7 @@ export class Workbench {
     this.toasts = page.locator(".notifications-toasts");
   }
 
-  static async start(browser: Browser, scratch: Scratch, model: Model): Promise<Workbench> {
+  static async start(browser: Browser, scratch: Scratch, model: Model, settings: object = {}): Promise<Workbench> {
     const install = required("CODE_SERVER");
     const node = join(install, "bin/node");
     const env = { ...scratch.environment(model), EXTENSIONS_GALLERY: "{}" };
@@ -66,7 +66,7 @@ export class Workbench {
       ],
       ...["--disable-telemetry", "--disable-update-check"],
     ];
-    scratch.write("../data/User/settings.json", JSON.stringify(SETTINGS));
+    scratch.write("../data/User/settings.json", JSON.stringify({ ...SETTINGS, ...settings }));
     scratch.write("../data/Machine/settings.json", "{}");
     execFileSync(node, [...args, "--install-extension", required("DSH_VSIX")], { env });
     const service = await Service.start(

@@ -5,6 +5,7 @@ import { expect, type Page } from "@playwright/test";
 import { openChat, test } from "../../browser/fixtures";
 import type { ChatPage } from "../../chat/chat-page";
 import { type Model, says } from "../../chat/model";
+import { appears, report } from "./cost";
 
 const TURNS = 1000;
 const DELTAS = 20_000;
@@ -67,23 +68,6 @@ async function timeOpening(chat: ChatPage): Promise<number> {
   });
 }
 
-/**
- * The main-thread tasks over 50 ms during `work`, by the browser's own Long Tasks API.
- * A trace would show shorter ones too, but recording one for so long causes stalls itself.
- */
-async function longTasks(page: Page, work: () => Promise<unknown>): Promise<string> {
-  const durations = await page.evaluateHandle(() => {
-    const seen: number[] = [];
-    new PerformanceObserver((list) => {
-      seen.push(...list.getEntries().map(({ duration }) => duration));
-    }).observe({ type: "longtask" });
-    return seen;
-  });
-  await work();
-  const stalls = await durations.jsonValue();
-  return stalls.length ? `${stalls.join(", ")} ms` : "none";
-}
-
 test("the chat with 2,000 messages", async ({ page, serve, model }) => {
   test.setTimeout(1_800_000);
   let server = await serve();
@@ -109,22 +93,16 @@ test("the chat with 2,000 messages", async ({ page, serve, model }) => {
       for (const start = performance.now(); performance.now() < start + 80;);
       await new Promise((resolve) => setTimeout(resolve, 200));
     });
-  expect(await longTasks(page, stallOnPurpose), "a stall must be seen").not.toBe("none");
+  expect(await report(page, "A stall on purpose, which must show", stallOnPurpose)).not.toEqual([]);
 
   for (const [shape, text] of Object.entries(SHAPES)) {
     for (const pauseMs of [0, 1]) {
       await model.script({ text: deltas(text), pauseMs });
-      const stall = await longTasks(page, async () => {
+      await report(page, `${shape}, ${pauseMs ? "paced" : "at full speed"}`, async () => {
         await chat.send("Go on");
-        // Playwright's own look-ups walk the whole page, and would count as stalls.
-        for (const button of [".stop", "[aria-label=Send]"]) {
-          await page.waitForFunction((selector) => document.querySelector(selector), button, {
-            timeout: 0,
-          });
-        }
-        await page.evaluate(() => new Promise((resolve) => requestIdleCallback(resolve)));
+        await appears(page, ".stop");
+        await appears(page, "[aria-label=Send]");
       });
-      console.log(`Tasks over 50 ms, ${shape}, ${pauseMs ? "paced" : "at full speed"}: ${stall}`);
     }
   }
 });
