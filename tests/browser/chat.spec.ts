@@ -109,9 +109,11 @@ test("queue, steer and Stop are distinct, and Stop loses no text", async ({
   expect(await model.lastRequest()).not.toContain("afterwards");
   await expect(waiting).toHaveText(["Queuedafterwards"]);
 
+  const long = "at the last moment ".repeat(200);
+  await chat.send(long);
   await chat.composer.press("Escape");
   await expect(chat.nodes("notice")).toContainText("Stopped.");
-  await expect(chat.composer).toHaveValue("afterwards");
+  await expect(chat.composer).toHaveValue(`afterwards\n\n${long}`);
 });
 
 test("the composer completes, recalls, takes images and waits for the IME", async ({

@@ -52,7 +52,12 @@ export class Workbench {
     this.toasts = page.locator(".notifications-toasts");
   }
 
-  static async start(browser: Browser, scratch: Scratch, model: Model, settings: object = {}): Promise<Workbench> {
+  static async start(
+    browser: Browser,
+    scratch: Scratch,
+    model: Model,
+    settings: object = {},
+  ): Promise<Workbench> {
     const install = required("CODE_SERVER");
     const node = join(install, "bin/node");
     const env = { ...scratch.environment(model), EXTENSIONS_GALLERY: "{}" };

@@ -7,7 +7,11 @@ const SETTLE_MS = 300;
  * Prints what `work` costs the page's main thread, and returns its tasks over 50 ms. Those come
  * from the Long Tasks API: recording a trace for so long causes stalls itself.
  */
-export async function report(page: Page, name: string, work: () => Promise<unknown>): Promise<number[]> {
+export async function report(
+  page: Page,
+  name: string,
+  work: () => Promise<unknown>,
+): Promise<number[]> {
   const devtools = await page.context().newCDPSession(page);
   await devtools.send("Performance.enable", { timeDomain: "threadTicks" });
   const durations = await page.evaluateHandle(() => {
@@ -27,7 +31,9 @@ export async function report(page: Page, name: string, work: () => Promise<unkno
   const stalls = await durations.jsonValue();
   const worst = stalls.length ? `${stalls.length}, up to ${Math.max(...stalls)} ms` : "none";
   const figure = (value: number): string => value.toFixed().padStart(6);
-  console.log(`${name.padEnd(46)}${figure(time)} ms,${figure(cpu)} ms of the page's CPU; tasks over 50 ms: ${worst}`);
+  console.log(
+    `${name.padEnd(46)}${figure(time)} ms,${figure(cpu)} ms of the page's CPU; tasks over 50 ms: ${worst}`,
+  );
   return stalls;
 }
 

@@ -54,6 +54,8 @@ for (const scale of [1, 10]) {
 
   test(`${hunks} hunks in ${files} open buffers`, async ({ code, model, scratch }, { title }) => {
     for (let file = 0; file < files; file++) scratch.write(`${file}.txt`, slots(10));
+    const next = { key: "f7", command: "workbench.action.nextEditorInGroup" };
+    scratch.write("../data/User/keybindings.json", JSON.stringify([next]));
     await code.load();
     const { keyboard } = code.page;
     await code.page.locator(".explorer-item").first().click();
@@ -62,7 +64,7 @@ for (const scale of [1, 10]) {
     // A tab loads its buffer when it is first shown.
     for (let file = 0; file < files; file++) {
       await code.editor.last().locator(`.monaco-editor[data-uri$="/${file}.txt"]`).waitFor();
-      await keyboard.press("Alt+PageDown");
+      await keyboard.press("F7");
     }
     await review(title, code, model);
   });

@@ -6,7 +6,13 @@ import type { ChatPage } from "../../chat/chat-page";
 import { bash, calls, edit, type Model, read, type Reply, says, write } from "../../chat/model";
 import { appears, report, slots } from "./cost";
 
-async function turn(name: string, page: Page, chat: ChatPage, model: Model, replies: Reply[]): Promise<void> {
+async function turn(
+  name: string,
+  page: Page,
+  chat: ChatPage,
+  model: Model,
+  replies: Reply[],
+): Promise<void> {
   await model.script(...replies, says("# Done"));
   await report(page, name, async () => {
     await chat.send("Go on");

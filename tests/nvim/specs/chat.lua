@@ -155,14 +155,14 @@ return function(test)
   end)
 
   test('prompts queue, steer and come back when the turn is stopped', function()
-    local editor = Editor.start()
+    local editor = Editor.start({ files = { ['a.txt'] = 'a\n' } })
     editor.model:script({
       Model.calls('bash', { command = 'true' }, { hold = 'first' }),
       { text = { 'Slow' }, hold = 'never' },
     })
     editor:keys(':Dsh<CR>Start<C-s>')
     editor:model_was_asked(1)
-    editor:keys('Later<C-s>Mistake<C-s>Turn left<C-g><C-s>')
+    editor:keys('<Esc>:DshAttach a.txt<CR>Later<C-s>Mistake<C-s>Turn left<C-g><C-s>')
     editor:sees('queued: Later', 'queued: Mistake', 'steering: Turn left')
     editor.model:release('first')
     editor:sees('Slow')
@@ -178,6 +178,7 @@ return function(test)
     editor:lua("vim.api.nvim_feedkeys(vim.keycode('<C-c>'), 'mt', false)")
     editor:sees('○ idle')
     editor:holds('dsh://prompt', { 'Later', 'Mistake' })
+    editor:sees('+ a.txt')
     editor:model_was_asked(2)
   end)
 

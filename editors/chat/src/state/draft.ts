@@ -1,10 +1,28 @@
 import { batch, computed, signal } from "@preact/signals";
-import type { Attachment, Image } from "../protocol";
+import type { Attachment, ContentBlock, Image } from "../protocol";
 
 export interface Prompt {
   text: string;
   attachments: Attachment[];
   images: Image[];
+}
+
+export function contentOf({ text, attachments, images }: Prompt): ContentBlock[] {
+  return [
+    ...(text.trim() === "" ? [] : [{ type: "text" as const, text }]),
+    ...attachments.map((attachment) => ({ type: "file" as const, ...attachment })),
+    ...images.map((image) => ({ type: "image" as const, ...image })),
+  ];
+}
+
+export function promptOf(content: ContentBlock[]): Prompt {
+  return {
+    text: content.flatMap((block) => (block.type === "text" ? block.text : [])).join("\n\n"),
+    attachments: content.flatMap((block) =>
+      block.type === "file" ? { uri: block.uri, range: block.range } : [],
+    ),
+    images: content.filter((block) => block.type === "image"),
+  };
 }
 
 /** What the user has put in one session's composer. */

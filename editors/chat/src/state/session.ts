@@ -2,7 +2,6 @@ import { batch, computed, signal } from "@preact/signals";
 import type {
   AgentStatus,
   ClientRequests,
-  ContentBlock,
   OpenedSession,
   Requester,
   ResolveParams,
@@ -11,7 +10,7 @@ import type {
   SessionState,
 } from "../protocol";
 import { PendingChanges } from "../protocol/pending-changes";
-import { Draft, type Prompt } from "./draft";
+import { contentOf, Draft, type Prompt, promptOf } from "./draft";
 import { Transcript } from "./transcript";
 
 /** The client's copy of one open session. */
@@ -72,24 +71,22 @@ export class Session {
 
   /** A prompt that the server refuses goes back to the composer. */
   async send(prompt: Prompt, mode: SendMode = "followup"): Promise<void> {
-    const content: ContentBlock[] = [
-      ...(prompt.text.trim() === "" ? [] : [{ type: "text" as const, text: prompt.text }]),
-      ...prompt.attachments.map((attachment) => ({ type: "file" as const, ...attachment })),
-      ...prompt.images.map((image) => ({ type: "image" as const, ...image })),
-    ];
     try {
-      await this.request("dsh/agent/send", { sessionId: this.id, content, mode });
+      await this.request("dsh/agent/send", {
+        sessionId: this.id,
+        content: contentOf(prompt),
+        mode,
+      });
     } catch (error) {
       this.draft.restore(prompt);
       throw error;
     }
   }
 
-  /** Stopping discards the queue, so its text goes back to the composer. */
+  /** Stopping discards the queue, so its messages go back to the composer. */
   async stop(): Promise<void> {
-    const { queue } = this.state.value;
-    await this.request("dsh/agent/cancel", { sessionId: this.id });
-    this.draft.restore({ text: queue.map((queued) => queued.text).join("\n\n") });
+    const { content } = await this.request("dsh/agent/cancel", { sessionId: this.id });
+    this.draft.restore(promptOf(content));
   }
 
   async resolve(params: Omit<ResolveParams, "sessionId">): Promise<void> {

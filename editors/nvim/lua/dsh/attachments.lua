@@ -50,12 +50,17 @@ function M.label(attachment)
   return last > first and ('%s:%d-%d'):format(path, first, last) or ('%s:%d'):format(path, first)
 end
 
+---@param block dsh.ContentBlock A file or an image.
+---@return dsh.Attached
+function M.of_block(block)
+  return { label = block.mimeType or M.label({ uri = assert(block.uri), range = block.range }), block = block }
+end
+
 ---@param path string
 ---@param range? dsh.Range
 ---@return dsh.Attached
 local function file(path, range)
-  local uri = vim.uri_from_fname(path)
-  return { label = M.label({ uri = uri, range = range }), block = { type = 'file', uri = uri, range = range } }
+  return M.of_block({ type = 'file', uri = vim.uri_from_fname(path), range = range })
 end
 
 --- Lines of a buffer. One that is no file, such as a terminal, is quoted instead.

@@ -73,6 +73,22 @@ function M.command(line, on_failure)
   end, on_failure)
 end
 
+--- Returns what was not sent, or has left the queue, to the prompt buffer.
+---@param unsent dsh.Discarded
+local function give_back(unsent)
+  local texts = {}
+  for _, block in ipairs(unsent.content) do
+    if block.type == 'text' then
+      table.insert(texts, block.text)
+    else
+      attachments.add(attachments.of_block(block))
+    end
+  end
+  if texts[1] then
+    prompt.give_back(table.concat(texts, '\n'))
+  end
+end
+
 --- Sends a prompt with these attachments. If that fails, all of it returns to the prompt buffer.
 ---@param text string
 ---@param mode dsh.SendMode
@@ -86,8 +102,7 @@ function M.send(text, mode, attached)
   window.follow()
   documents.flush()
   session.request('dsh/agent/send', { content = content, mode = mode }, nil, function()
-    prompt.give_back(text)
-    vim.iter(attached):each(attachments.add)
+    give_back({ content = content })
   end)
 end
 
@@ -108,25 +123,16 @@ end
 
 --- Stops the turn. The server drops the queue, so its prompts return to the prompt buffer.
 function M.cancel()
-  local current = session.current
-  if not (current and current.live) then
-    return
+  if session.current and session.current.live then
+    session.request('dsh/agent/cancel', {}, give_back)
   end
-  local queued = vim.tbl_map(function(item)
-    return item.text
-  end, current.state.queue)
-  session.request('dsh/agent/cancel', {}, function()
-    if #queued > 0 then
-      prompt.give_back(table.concat(queued, '\n'))
-    end
-  end)
 end
 
 --- Takes a prompt out of the queue, and back into the prompt buffer.
 ---@param queued dsh.Queued
 function M.unqueue(queued)
-  session.request('dsh/agent/discard', { messageId = queued.messageId }, function()
-    prompt.give_back(queued.text)
+  session.request('dsh/agent/discard', { messageId = queued.messageId }, function(discarded)
+    give_back(discarded)
     window.focus()
   end)
 end
