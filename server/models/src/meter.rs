@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use dsh_core::agent::Agent;
+use dsh_core::agent::events::{PreStep, TurnEnded};
 use dsh_core::compaction::CompactionSummary;
 use dsh_core::conversation::Conversation;
 use dsh_core::llm::Llm;
 use dsh_core::session::Projection;
-use dsh_kernel::{Context, NoConfig, Plugin, Service};
-use dsh_protocol::events::{AssistantMessage, SessionEvent};
+use dsh_kernel::{Context, Next, NoConfig, Plugin, Service};
+use dsh_protocol::events::{AssistantMessage, EventData, SessionEvent};
 use dsh_protocol::model::Usage;
 use dsh_protocol::view::{Control, Meter, SessionState};
-use serde::Deserialize;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use crate::commands::current_model;
 
@@ -24,6 +26,12 @@ impl Plugin for ModelMeter {
     type Config = NoConfig;
 
     async fn apply(ctx: &Context, _: NoConfig) -> Result<()> {
+        // Outside the run limits, which read the meter.
+        ctx.with_priority(-60).wrap(|event: PreStep, next: Next<PreStep>| {
+            charge_ancestors(&event.step.agent);
+            next.run(event)
+        })?;
+        ctx.on(|ended: &TurnEnded| charge_ancestors(&ended.agent))?;
         ctx.get::<Conversation>()?.describe(ctx, "model", |agent, state| _ = describe(agent, state))
     }
 }
@@ -58,7 +66,7 @@ fn control(id: &str, label: &str, value: String) -> Control {
     Control { id: id.to_owned(), label: label.to_owned(), value, line: format!("/{id}") }
 }
 
-/// Rewound and compacted turns were paid for, so they count.
+/// Subagents, and rewound and compacted turns, were paid for, so they count.
 #[derive(Default)]
 struct Spent {
     by_model: BTreeMap<Author, Usage>,
@@ -66,7 +74,7 @@ struct Spent {
     has_gaps: bool,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Author {
     provider: String,
     model: String,
@@ -86,23 +94,51 @@ struct Envelope {
     source: Author,
 }
 
+/// One reply to pay for. As an event, one that a subagent got, at any depth.
+#[derive(Serialize, Deserialize)]
+struct Charge {
+    author: Author,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usage: Option<Usage>,
+}
+
+impl EventData for Charge {
+    const TYPE: &'static str = "subagent/spent";
+}
+
+impl Charge {
+    /// For a reply that the session itself got.
+    fn own(event: &SessionEvent) -> Option<Self> {
+        if let Some(CompactionSummary { provider, model, usage, .. }) = event.parse() {
+            return Some(Self { author: Author { provider, model }, usage });
+        }
+        let data = event.is::<AssistantMessage>().then(|| event.data.get())?;
+        let Answer { message, usage, interrupted } = serde_json::from_str(data).ok()?;
+        (usage.is_some() || !interrupted).then_some(Self { author: message.source, usage })
+    }
+}
+
 impl Projection for Spent {
     fn apply(&mut self, event: &SessionEvent) {
-        if let Some(CompactionSummary { provider, model, usage, .. }) = event.parse() {
-            self.add(Author { provider, model }, usage);
-        } else if event.is::<AssistantMessage>()
-            && let Ok(Answer { message, usage, interrupted }) =
-                serde_json::from_str(event.data.get())
-            && (usage.is_some() || !interrupted)
-        {
-            self.add(message.source, usage);
+        if let Some(Charge { author, usage }) = Charge::own(event).or_else(|| event.parse()) {
+            self.has_gaps |= usage.is_none();
+            *self.by_model.entry(author).or_default() += usage.unwrap_or_default();
         }
     }
 }
 
-impl Spent {
-    fn add(&mut self, author: Author, usage: Option<Usage>) {
-        self.has_gaps |= usage.is_none();
-        *self.by_model.entry(author).or_default() += usage.unwrap_or_default();
+/// The seq up to which a subagent's replies are in its ancestors' logs.
+#[derive(Default)]
+struct Charged(Mutex<u64>);
+
+fn charge_ancestors(agent: &Agent) {
+    let Some(parent) = agent.parent() else { return };
+    let charged = agent.session.local::<Charged>();
+    let mut next = charged.0.lock();
+    for event in agent.session.events(*next, usize::MAX) {
+        if let Some(charge) = Charge::own(&event) {
+            parent.lineage().for_each(|ancestor| _ = ancestor.session.append(&charge));
+        }
+        *next = event.seq + 1;
     }
 }

@@ -18,6 +18,7 @@ async fn waiting() -> Result<(Scene, Client)> {
     turn(&scene, &client, [in_background()]).await?;
     assert_has(&client.node_texts("tool")[0], "Started job subagent-1");
     scene.model.received(3).await;
+    client.event("subagent/started", 0).await?;
     Ok((scene, client))
 }
 

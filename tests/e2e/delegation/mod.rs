@@ -3,6 +3,7 @@
 mod background;
 mod outside;
 mod presets;
+mod spending;
 mod subagents;
 
 use crate::support::*;
