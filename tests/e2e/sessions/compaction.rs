@@ -230,3 +230,29 @@ async fn a_rewind_undoes_a_compaction() -> Result<()> {
     assert!(last.contains("Prompt 0.") && !last.contains("Prompt 1.") && !last.contains(NOTES));
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn compact_can_be_stopped_and_then_changes_nothing() -> Result<()> {
+    let scene = scene_with(100_000, Some(20_000)).await?;
+    scene
+        .model
+        .respond_with(|request| asks_for_summary(request).then(|| says(NOTES).held("summary")));
+    let client = scene.start().await?;
+    chat(&scene, &client, 1, "a", 2000).await?;
+    let statuses = || client.notifications("dsh/agent/status");
+    let stop = async {
+        client.event("compaction/start", 0).await?;
+        let is_running = || statuses().pop().filter(|last| last["status"] == "running");
+        client.until("the agent to count as running", is_running).await?;
+        client.cancel().await
+    };
+
+    let (stopped, _) = tokio::try_join!(client.try_command("/compact"), stop)?;
+
+    assert_has(text(&stopped["text"]), "not compacted: it was stopped");
+    client.until("its rest", || statuses().pop().filter(|last| last["status"] == "idle")).await?;
+    scene.model.script([says("Still here.")]);
+    client.run("Go on").await?;
+    assert!(scene.model.last_request().contains(&"a".repeat(39)));
+    client.shutdown().await
+}

@@ -16,7 +16,6 @@ use dsh_protocol::session::CommandResult;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
 
 use super::budget::Budget;
 use super::compactor::{Compactor, tokens};
@@ -153,9 +152,9 @@ async fn on_command(config: Config, agent: Arc<Agent>, focus: String) -> Result<
     let model = agent.ctx.require::<Llm>()?.config_for(&agent)?;
     let window = known_window(&agent, &model)?.unwrap_or(ASSUMED_WINDOW.max(size.tokens * 3 / 2));
     let budget = budget(&config, &model, window, size);
-    let compactor =
-        Compactor { agent: &agent, config: &model, budget, cancel: &CancellationToken::new() };
-    compactor
+    // The agent counts as running, so that every client offers to stop it.
+    let errand = agent.begin_errand();
+    Compactor { agent: &agent, config: &model, budget, cancel: &errand.cancel }
         .summarize(&history, &[], Some(&focus))
         .await
         .context("The conversation was not compacted")?;
