@@ -82,6 +82,8 @@ async fn the_file_behind_a_secret_link_and_an_npm_login_are_secret() -> Result<(
     }
     let shown = rig.bash("cat .npmrc apps/web/.npmrc").await?;
     assert!(shown.contains("NPM_TOKEN") && !shown.contains("-value"), "{shown}");
+    rig.scene.write("apps/web/.npmrc", "//registry.example/:_authToken=later-value\n");
+    assert_lacks(rig.bash("cat apps/web/.npmrc").await?, "-value");
     rig.finish().await
 }
 
@@ -111,5 +113,18 @@ async fn a_plugin_can_narrow_an_agent_and_nothing_widens_it() -> Result<()> {
     run().await;
     assert_eq!(scene.disk("a.txt")?, "new line\n");
     app.stop().await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn completing_a_mention_leaves_no_folder_for_an_empty_session() -> Result<()> {
+    let Rig { scene, client } = Rig::start(Scene::new([]).await?.file("a.txt", "")).await?;
+    let folder = scene.home.join("sessions").join(&client.session);
+
+    let completed = client.call("dsh/complete", json!({"text": "@a", "cursor": 2})).await?;
+
+    assert_has(completed.to_string(), "a.txt");
+    client.shutdown().await?;
+    assert!(!folder.exists());
     Ok(())
 }

@@ -62,3 +62,18 @@ async fn narrowing_the_mode_stops_jobs() -> Result<()> {
     assert_has(rig.call("job_list", json!({})).await?, "[killed]");
     rig.finish().await
 }
+
+#[tokio::test]
+async fn an_eleventh_job_is_refused_before_it_starts_or_asks() -> Result<()> {
+    let rig = Rig::start(Scene::new([]).await?).await?;
+    for _ in 0..10 {
+        rig.call("bash", background("sleep 600")).await?;
+    }
+    let mut eleventh = wider("touch m", "danger-full-access");
+    eleventh["run_in_background"] = true.into();
+
+    assert_has(rig.call("bash", eleventh).await?, "10 jobs are running");
+
+    assert!(!rig.scene.path("m").exists());
+    rig.finish().await
+}

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod files;
+mod guard;
 mod jobs;
 mod processes;
 mod sandbox;
@@ -10,6 +11,8 @@ mod work;
 use std::path::Path;
 
 use crate::support::*;
+
+const BACKENDS: [&str; 2] = ["bubblewrap", "landlock"];
 
 /// A server, and a way to have its model make one call at a time.
 pub(crate) struct Rig {
@@ -52,6 +55,14 @@ impl Rig {
         let answer = json!({"approvalId": request["approvalId"], "outcome": outcome});
         self.client.call("dsh/approval/answer", answer).await?;
         Ok((request, turn.await?))
+    }
+
+    /// Under Landlock, a workspace with secret files needs this before commands run unasked.
+    async fn accept_exposure(&self, backend: &str) -> Result<()> {
+        if backend == "landlock" {
+            self.ask("bash", json!({"command": "true"}), "allowed-always").await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn turn(&self, tool: &str, arguments: Value) -> Result<String> {

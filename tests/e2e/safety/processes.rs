@@ -147,3 +147,30 @@ async fn results_fit_a_small_context_window() -> Result<()> {
     assert_has(page, "`offset`");
     rig.finish().await
 }
+
+#[tokio::test]
+async fn the_next_server_removes_a_killed_ones_temporary_folder_and_no_other() -> Result<()> {
+    let scene = Scene::new([]).await?.file("../temp/dsh-mine/kept", "");
+    let (temp, leave_a_file) = (scene.root.join("temp"), "touch $TMPDIR/left; echo $TMPDIR/left");
+    let scene = scene.env("TMPDIR", &temp);
+    let start = async || {
+        let client = scene.start().await?;
+        scene.model.script([bash(leave_a_file), says("Done.")]);
+        client.run("Go").await?;
+        let file = std::path::PathBuf::from(scene.model.last_request().last_tool_result().trim());
+        anyhow::Ok((client, file))
+    };
+    let ((living, kept), (killed, left)) = (start().await?, start().await?);
+    assert!(left.exists());
+    killed.kill().await?;
+
+    let (next, _) = start().await?;
+
+    let base = left.ancestors().nth(2).context("no folder")?;
+    eventually("its removal", || (!base.exists()).then_some(())).await?;
+    next.stop().await?;
+    assert!(kept.exists());
+    living.stop().await?;
+    assert!(temp.read_dir()?.count() == 1 && temp.join("dsh-mine/kept").exists());
+    Ok(())
+}

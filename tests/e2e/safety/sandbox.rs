@@ -64,6 +64,8 @@ async fn confines(backend: &str, unprivileged: bool) -> Result<()> {
         &format!("by {backend}"),
     );
 
+    rig.accept_exposure(backend).await?;
+
     let ordinary =
         "echo a > a.txt; echo b > $TMPDIR/b; cat a.txt $TMPDIR/b .env.example link/kept.txt";
     assert_eq!(rig.bash(ordinary).await?, "a\nb\nPASSWORD=example\nkept\n");
@@ -84,6 +86,10 @@ async fn confines(backend: &str, unprivileged: bool) -> Result<()> {
         "mkdir .vscode",
         "ln -s .nvim.lua dangling; echo x > dangling",
         "mkdir staged; mv staged .dsh",
+        // The guard cannot tell where these lead, so it is the kernel that refuses.
+        "echo x > /proc/thread-self/cwd/.git/hooks/pre-commit",
+        "echo x > /proc/thread-self/cwd/.git/commondir",
+        "mkdir /proc/thread-self/cwd/.vscode",
     ] {
         assert_has(rig.bash(write).await?, "danger-full-access");
     }

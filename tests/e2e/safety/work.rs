@@ -2,8 +2,6 @@
 
 use super::*;
 
-const BACKENDS: [&str; 2] = ["bubblewrap", "landlock"];
-
 #[tokio::test]
 async fn rust_node_and_python_projects_build_and_test() -> Result<()> {
     let own = |name: &str, folder: &str| {
@@ -54,7 +52,11 @@ async fn git_works_beside_a_tracked_secret_and_leaves_it_as_it_is() -> Result<()
         make_repository(&scene).await?;
         let rig = Rig::start(scene).await?;
 
+        rig.accept_exposure(backend).await?;
+
         assert_lacks(rig.bash("cat 'my app/.env'; grep -r A= my*").await?, "tracked-value");
+        let history = rig.bash("git log -p; git show; git grep A= HEAD").await?;
+        assert!(history.contains("+one") && !history.contains("tracked-value"), "{history}");
         assert_eq!(rig.bash("echo two >> a.txt; git status -s").await?, " M a.txt\n");
         assert_eq!(rig.bash("git diff --numstat").await?, "1\t0\ta.txt\n");
         let commit =
@@ -78,6 +80,8 @@ async fn git_passes_over_an_untracked_secret_and_what_the_user_ignores() -> Resu
         let scene = scene.file("../home/more", "[core]\nexcludesFile = ~/ignored\n");
         by_hand(&scene, "git config --global include.path more").await?;
         let rig = Rig::start(scene).await?;
+
+        rig.accept_exposure(backend).await?;
 
         let work =
             "git stash -qu && git stash pop >/dev/null && git add . && git add -A && git status -s";

@@ -88,7 +88,7 @@ async fn a_workspaces_server_waits_for_trust_and_its_crash_is_explained() -> Res
     assert!(!rig.scene.path("started").exists());
 
     rig.client.command("/trust").await?;
-    assert_has(lsp(&rig, "symbols", "a.own").await?, "exit code 3 (no such luck)");
+    assert_has(lsp(&rig, "symbols", "a.own").await?, "exit code 3; it said:\nno such luck");
     assert!(rig.scene.path("started").exists());
     rig.finish().await
 }

@@ -7,6 +7,7 @@ mod remote;
 mod settings;
 mod ssh;
 mod terminals;
+mod tls;
 mod tools;
 
 use std::path::PathBuf;

@@ -48,7 +48,10 @@ async fn a_link_that_falls_silent_counts_as_lost() -> Result<()> {
 #[tokio::test]
 async fn a_command_that_leads_nowhere_is_explained() -> Result<()> {
     let cases = [
-        (json!(["sh", "-c", "echo Permission denied >&2; exit 255"]), "255 (Permission denied)"),
+        (
+            json!(["sh", "-c", "echo Permission denied >&2; exit 255"]),
+            "255; it said:\nPermission denied",
+        ),
         (json!(["no-such-program"]), "No such file"),
         (json!([env!("CARGO_BIN_EXE_dsh"), "--profile", "editor"]), "not the remote profile"),
         (json!([]), "needs a `command`"),

@@ -6,6 +6,7 @@ in_both_worlds!(
     a_shell_keeps_its_state_and_reports_its_end,
     a_background_send_is_a_job_that_a_signal_interrupts,
     closing_ends_all_that_the_terminal_started,
+    a_terminal_older_than_a_secret_file_takes_no_input,
 );
 
 /// Only a prompt ends a send, however loaded the machine is.
@@ -93,6 +94,22 @@ async fn closing_ends_all_that_the_terminal_started(place: Place) -> Result<()> 
 
     eventually("their end", || (processes_in(&folder) == 0).then_some(())).await?;
     assert_has(send(&world, "ls").await?, "there is no terminal");
+    world.finish().await
+}
+
+async fn a_terminal_older_than_a_secret_file_takes_no_input(place: Place) -> Result<()> {
+    let world = World::start(place, patient_scene().await?.file(".env", "A=old-value")).await?;
+    world.call("terminal_open", json!({})).await?;
+    assert_has(send(&world, "cat .env").await?, "Permission denied");
+
+    // An editor saves by replacing the file.
+    world.scene.write("saved", "A=new-value");
+    std::fs::rename(world.scene.path("saved"), world.scene.path(".env"))?;
+
+    assert_has(send(&world, "cat .env").await?, "Open another terminal");
+    world.call("terminal_open", json!({})).await?;
+    let again = json!({"sessionId": "terminal-2", "text": "cat .env"});
+    assert_has(world.call("terminal_send", again).await?, "Permission denied");
     world.finish().await
 }
 

@@ -104,18 +104,26 @@ mod tests {
 
     #[test]
     fn real_secrets_are_told_from_examples() -> anyhow::Result<()> {
-        let secrets = ["!.env.local", "vault/", "!~/.kube"].map(String::from).into();
+        let secrets =
+            ["!.env.local", "vault/", "{a/b,c}.txt", "d/**", "!~/.kube"].map(String::from).into();
         let config = Config { secrets, ..Config::default() };
         let paths = SecretPaths::new(&config.secret_patterns(), Some(Path::new("/home/u")))?;
         let root = PathBuf::from("/home/u/tests/app");
-        let is_secret = |path: &str| paths.matches(&root.join(path), std::slice::from_ref(&root));
+        let roots = std::slice::from_ref(&root);
+        let is_secret = |path: &str| paths.matches(&root.join(path), roots);
         let secret = ".env api/.ENV.production deploy.pem tests/.env id_ed25519 vault/a/b.txt
             .env~ .envrc~ prod.env~ #.env# #.env.local# .env_prod .env-prod
+            x/a/b.txt c.txt d/e/f
             /home/u/.ssh /home/u/.npmrc /srv/remote-home/.aws/config /proc/1/environ";
         for path in secret.split_whitespace() {
             assert!(is_secret(path), "{path}");
+            let file = root.join(path);
+            let is_found = file.file_name().is_some_and(|name| paths.suspects(name))
+                || file.parent().is_some_and(|up| paths.covers_folder(up, roots));
+            assert!(is_found, "a scan would pass over {path}");
         }
-        let open = ".env.example .env.local .env/bin/python env.rs id_ed25519.pub .npmrc
+        let open =
+            ".env.example .env.local .env/bin/python env.rs id_ed25519.pub .npmrc b.txt environ
             .env_example .env-sample .env.template~ #.env.example# example.env~
             tests/tls/server.key node_modules/a/test.pem /etc/ssl/cert.pem /home/u/.kube/config";
         for path in open.split_whitespace() {

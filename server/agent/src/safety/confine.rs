@@ -5,25 +5,26 @@ use std::sync::OnceLock;
 
 use anyhow::Result;
 use dsh_core::agent::Agent;
-use dsh_core::fail;
-use dsh_core::process::{Confinement, Machine, SandboxReport, Subprocess};
+use dsh_core::files::shown_path;
+use dsh_core::process::{Confinement, Machine, SandboxReport, SecretFile, Subprocess};
 use dsh_core::safety::{CommandRequest, Grant, Mode, Safety};
 use dsh_core::text::markdown_text;
 use dsh_core::tools::Call;
-use dsh_protocol::events::Notice;
+use dsh_core::{fail, failure_of};
 use dsh_protocol::interaction::ApprovalRequest;
-use dsh_protocol::view::Level;
 
 use super::config::PACKAGE_CACHES;
 use super::policy::Policy;
 use super::rules::Rule;
 
-/// What is done once for a session.
+const MAX_FILES_NAMED: usize = 3;
+const EXPOSED: &str = "This machine's sandbox hides secret files in the workspace from ordinary \
+    programs, but not from one written to get at them. With the package `bubblewrap` working, \
+    nothing needs approval for this; see `dsh doctor`.";
+
+/// Set once the session's sandboxes are due to end with it.
 #[derive(Default)]
-struct Once {
-    release: OnceLock<()>,
-    warning: OnceLock<()>,
-}
+struct Released(OnceLock<()>);
 
 /// A root with the home folder in it has start-up files and programs all through it.
 pub(super) fn holds_home(root: &Path, machine: &Machine) -> bool {
@@ -31,18 +32,14 @@ pub(super) fn holds_home(root: &Path, machine: &Machine) -> bool {
 }
 
 impl Policy {
-    pub(super) async fn confine(
-        &self,
-        agent: &Agent,
-        grant: Option<Grant>,
-    ) -> Result<Option<Confinement>> {
+    async fn confine(&self, agent: &Agent, grant: Option<Grant>) -> Result<Option<Confinement>> {
         let mode = self.mode(agent);
         if mode == Mode::DangerFullAccess || grant == Some(Grant::DangerFullAccess) {
             return Ok(None);
         }
         let subprocess = agent.ctx.require::<dyn Subprocess>()?;
         let (machine, roots) = (subprocess.machine().await?, agent.roots());
-        if agent.session.local::<Once>().release.set(()).is_ok() {
+        if agent.session.local::<Released>().0.set(()).is_ok() {
             let scope = agent.id().to_owned();
             agent.ctx.defer(async move { subprocess.release(&scope).await })?;
         }
@@ -74,18 +71,34 @@ impl Policy {
     pub(super) async fn admit_command(
         &self,
         call: &Call,
-        request: CommandRequest,
+        mut request: CommandRequest,
     ) -> Result<Option<Confinement>> {
         let agent = &call.agent;
         let Some(unasked) = self.confine(agent, None).await? else { return Ok(None) };
         let sandbox = agent.ctx.require::<dyn Subprocess>()?.sandbox().await?;
-        let CommandRequest { command, cwd, mut grant, justification: mut reason } = request;
         if sandbox.backend.is_none() {
             let why = format!("No sandbox works on this machine. {}", sandbox.gaps.join(" "));
-            (grant, reason) = (Some(Grant::DangerFullAccess), Some(why.trim_end().to_owned()));
-        } else {
-            warn_of_gaps(agent, &sandbox);
+            request.grant = Some(Grant::DangerFullAccess);
+            request.justification = Some(why.trim_end().to_owned());
+        } else if !sandbox.gaps.is_empty() {
+            agent.warn_once(&describe(&sandbox));
         }
+        let command = request.command.clone();
+        let confinement = self.admit_grant(call, request, unasked).await?;
+        if let Some(confinement) = confinement.as_ref().filter(|_| sandbox.exposes_secrets) {
+            self.admit_beside_secrets(call, command, confinement).await?;
+        }
+        Ok(confinement)
+    }
+
+    async fn admit_grant(
+        &self,
+        call: &Call,
+        request: CommandRequest,
+        unasked: Confinement,
+    ) -> Result<Option<Confinement>> {
+        let (agent, CommandRequest { command, cwd, grant, justification: reason }) =
+            (&call.agent, request);
         let Some(grant) = grant else { return Ok(Some(unasked)) };
         let granted = self.confine(agent, Some(grant)).await?;
         if granted.as_ref() == Some(&unasked) {
@@ -116,11 +129,35 @@ impl Policy {
         self.get_leave(call, request, rules).await?;
         Ok(granted)
     }
-}
 
-fn warn_of_gaps(agent: &Agent, sandbox: &SandboxReport) {
-    if !sandbox.gaps.is_empty() && agent.session.local::<Once>().warning.set(()).is_ok() {
-        agent.session.append(&Notice { level: Level::Warning, text: describe(sandbox) });
+    /// Asks if the sandbox cannot keep its promise to hide the secret files.
+    async fn admit_beside_secrets(
+        &self,
+        call: &Call,
+        command: String,
+        confinement: &Confinement,
+    ) -> Result<()> {
+        let subprocess = call.agent.ctx.require::<dyn Subprocess>()?;
+        let mut exposed = subprocess.secret_files(confinement.clone()).await?;
+        exposed.retain(|file| file.is_exposed);
+        let shown = |file: &SecretFile| shown_path(&call.agent, Path::new(&file.path));
+        let names: Vec<_> = exposed.iter().take(MAX_FILES_NAMED).map(shown).collect();
+        let names = match exposed.len() - names.len() {
+            _ if names.is_empty() => return Ok(()),
+            0 => names.join(", "),
+            more => format!("{} and {more} more", names.join(", ")),
+        };
+        let request = ApprovalRequest {
+            title: format!("Run a command that might read {names}"),
+            reason: Some(EXPOSED.to_owned()),
+            command: Some(command),
+            ..ApprovalRequest::default()
+        };
+        let leave = self.get_leave(call, request, vec![Rule::BesideSecrets]).await;
+        leave.map_err(|error| {
+            let failure = failure_of(&error);
+            fail!(&failure.code, "{} {EXPOSED}", failure.message)
+        })
     }
 }
 

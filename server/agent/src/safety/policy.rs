@@ -110,10 +110,6 @@ impl Safety for Policy {
         Ok(self.limiters.insert(ctx, format!("{name} in {:?}", ctx.scope()), limiter)?)
     }
 
-    async fn confinement(&self, agent: &Agent) -> Result<Option<Confinement>> {
-        self.confine(agent, None).await
-    }
-
     async fn admit(&self, call: &Call, request: CommandRequest) -> Result<Option<Confinement>> {
         self.admit_command(call, request).await
     }
@@ -195,15 +191,21 @@ impl Policy {
     }
 
     pub(super) fn own_files(&self, agent: &Agent) -> Arc<OwnFiles> {
+        // A session with no events is stored nowhere, and must not get a folder.
+        let is_stored = agent.session.next_seq() > 0;
         let find = || {
             let (config, data) = (canonical(self.home.config.clone()), self.home.data.clone());
             let keys = agent.ctx.lookup::<dyn Credentials>().map(|keys| keys.path());
             let for_the_model = [config.join("skills"), config.join("AGENTS.md")];
-            let readable = for_the_model.into_iter().chain(self.spill_folder(agent)).collect();
+            let spill = is_stored.then(|| self.spill_folder(agent)).flatten();
+            let readable = for_the_model.into_iter().chain(spill).collect();
             let hidden = [config, data].into_iter().chain(keys).map(canonical).collect();
             Arc::new(OwnFiles { hidden, readable })
         };
-        agent.session.local::<OnceLock<Arc<OwnFiles>>>().get_or_init(find).clone()
+        match is_stored {
+            true => agent.session.local::<OnceLock<Arc<OwnFiles>>>().get_or_init(find).clone(),
+            false => find(),
+        }
     }
 
     /// Returns if the user allows `request`: now, earlier in this call, or by a rule for each of

@@ -23,6 +23,8 @@ pub(super) enum Rule {
     Write {
         path: PathBuf,
     },
+    /// Any confined command, although the sandbox cannot be sure to hide secret files from it.
+    BesideSecrets,
 }
 
 /// Programs that no argument makes dangerous.
@@ -97,6 +99,7 @@ impl fmt::Display for Rule {
             }
             Self::Read { path } => write!(formatter, "read {}", path.display()),
             Self::Write { path } => write!(formatter, "change {}", path.display()),
+            Self::BesideSecrets => formatter.write_str("sandboxed commands beside secret files"),
         }
     }
 }

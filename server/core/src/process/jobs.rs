@@ -67,6 +67,9 @@ pub struct JobInfo {
 /// An agent sees only its own jobs.
 #[async_trait]
 pub trait Jobs: Send + Sync + 'static {
+    /// Fails as [`Self::start`] would. For work that begins before it becomes a job.
+    fn check_room(&self, agent: &Agent) -> Result<()>;
+
     /// Returns the job's id. The agent is told when a job ends that it has not collected.
     fn start(&self, agent: &Arc<Agent>, job: NewJob) -> Result<String>;
 

@@ -38,12 +38,26 @@ pub struct SandboxReport {
     pub gaps: Vec<String>,
     /// Whether confined processes can serve one another on loopback.
     pub loopback: bool,
+    /// Whether any [`SecretFile`] can be exposed.
+    pub exposes_secrets: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SecretFile {
+    /// For people to read.
+    pub path: String,
+    /// Changes when the file is replaced. A sandbox hides the files that were there at its start.
+    pub identity: String,
+    /// Only a check of each path hides it, which a program can evade.
+    pub is_exposed: bool,
 }
 
 /// One machine's means of confinement. Only its `ctx.subprocess` provider uses it.
 #[async_trait]
 pub trait Sandbox: Send + Sync + 'static {
     async fn report(&self) -> SandboxReport;
+
+    async fn secret_files(&self, confinement: Confinement) -> Result<Vec<SecretFile>>;
 
     /// `spec.env` is the whole environment.
     async fn spawn(&self, spec: Spawn, confinement: Confinement) -> Result<Process>;

@@ -10,7 +10,7 @@ use dsh_kernel::Service;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{Confinement, SandboxReport};
+use super::{Confinement, SandboxReport, SecretFile};
 
 #[async_trait]
 pub trait Subprocess: Send + Sync + 'static {
@@ -22,6 +22,9 @@ pub trait Subprocess: Send + Sync + 'static {
 
     /// The sandbox that confined processes get. The first call tries the backends.
     async fn sandbox(&self) -> Result<SandboxReport>;
+
+    /// The secret files that are now in the workspace, and any others that are exposed.
+    async fn secret_files(&self, confinement: Confinement) -> Result<Vec<SecretFile>>;
 
     /// Ends all that runs confined under this [`Confinement::scope`], and removes its temporary folder.
     async fn release(&self, scope: &str);
@@ -84,8 +87,6 @@ pub struct Process {
 pub trait Control: Send + Sync {
     /// Signals the process group; on a terminal, the foreground group.
     async fn signal(&self, signal: Signal) -> Result<()>;
-
-    async fn resize(&self, size: Size) -> Result<()>;
 
     /// Any number of callers may wait, and may stop waiting. Fails if the process is lost.
     async fn wait(&self) -> Result<Exit>;

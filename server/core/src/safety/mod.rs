@@ -83,11 +83,8 @@ pub trait Safety: Send + Sync + 'static {
     /// Limits the agents that see `ctx`, for as long as it lives. Nothing can widen a mode.
     fn narrow(&self, ctx: &Context, name: &str, limiter: Limiter) -> Result<()>;
 
-    /// What the mode allows a process unasked; `None` is full access.
-    async fn confinement(&self, agent: &Agent) -> Result<Option<Confinement>>;
-
     /// Says how to confine a command, after asking the user if it wants a grant or no sandbox
-    /// works. A refusal is an error for the model to read.
+    /// works. `None` is no sandbox. A refusal is an error for the model to read.
     async fn admit(&self, call: &Call, request: CommandRequest) -> Result<Option<Confinement>>;
 
     /// For a tool that no sandbox confines, such as one of another process. Under `read-only`, a

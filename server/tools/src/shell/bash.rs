@@ -92,6 +92,9 @@ async fn admit(call: &Call, args: &Args) -> Result<Script> {
             "a command must be under 128 KiB, with no NUL character. Put long text in a file with `write`."
         ));
     }
+    if args.run_in_background == Some(true) {
+        agent.ctx.require::<dyn Jobs>()?.check_room(agent)?;
+    }
     let cwd = match args.workdir.as_deref().filter(|folder| !folder.is_empty()) {
         Some(folder) => agent.ctx.require::<dyn Fs>()?.resolve(agent, folder).await?,
         None => agent.session.cwd().to_owned(),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use dsh_core::fail;
 use dsh_core::files::{Actor, uri_of_path};
+use dsh_core::host::log_stderr;
 use dsh_core::lsp::{Found, LspAnswer, Operation};
 use dsh_core::process::Process;
 use dsh_kernel::Context;
@@ -20,7 +21,6 @@ use super::answers;
 use super::config::ServerConfig;
 use super::listener::{Heard, LOADING, Listener};
 use super::mirror::Mirror;
-use crate::remote::stderr::Tail;
 
 const INDEXING_PATIENCE: Duration = Duration::from_secs(20);
 const DIAGNOSTICS_PATIENCE: Duration = Duration::from_secs(30);
@@ -47,7 +47,8 @@ impl Server {
         process: Process,
     ) -> Result<Self> {
         let Process { stdin, stdout, stderr, control, .. } = process;
-        let (stdin, stderr) = stdin.zip(stderr).context("the process has no pipes")?;
+        let stdin = stdin.context("the process has no input")?;
+        let last_words = log_stderr(life, name, stderr)?;
         let folder = |root: &Path| json!({"uri": uri_of_path(root), "name": root.file_name().map(|name| name.to_string_lossy())});
         let folders: Value = roots.iter().map(|root| folder(root)).collect();
         let (heard, ended) = (Arc::<watch::Sender<Heard>>::default(), Arc::new(SetOnce::new()));
@@ -63,13 +64,12 @@ impl Server {
         let stopped = ended.clone();
         life.defer(async move { _ = stopped.set("it was stopped".to_owned()) })?;
         life.spawn(async move {
-            let stderr = Tail::of(stderr);
             connection.serve(listener).await.ok();
             let ending = control
                 .stop()
                 .await
                 .map_or_else(|error| format!("{error:#}"), |exit| exit.to_string());
-            ended.set(stderr.explain(ending).await).ok();
+            ended.set(ending + &last_words.text().await).ok();
             Ok(())
         })?;
         let answer = server.request("initialize", introduction(config, folders)).await?;

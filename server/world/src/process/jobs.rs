@@ -96,12 +96,15 @@ fn find(agent: &Agent, id: &str) -> Result<Arc<Job>> {
 
 #[async_trait]
 impl Jobs for LocalJobs {
+    fn check_room(&self, agent: &Agent) -> Result<()> {
+        board(agent).lock().check_room()
+    }
+
     fn start(&self, agent: &Arc<Agent>, new: NewJob) -> Result<String> {
         let board = board(agent);
-        let jobs = &mut board.lock().jobs;
-        if jobs.iter().filter(|job| job.state.borrow().is_live()).count() >= MAX_LIVE {
-            return Err(fail!("TOO_MANY_JOBS", "{MAX_LIVE} jobs are running; kill one first."));
-        }
+        let mut board = board.lock();
+        board.check_room()?;
+        let jobs = &mut board.jobs;
         let job = Arc::new(Job {
             id: format!("{}-{}", new.kind, jobs.len() + 1),
             label: new.label,
@@ -186,6 +189,13 @@ impl Job {
 }
 
 impl Board {
+    fn check_room(&self) -> Result<()> {
+        if self.jobs.iter().filter(|job| job.state.borrow().is_live()).count() >= MAX_LIVE {
+            return Err(fail!("TOO_MANY_JOBS", "{MAX_LIVE} jobs are running; kill one first."));
+        }
+        Ok(())
+    }
+
     fn spend_wake(&mut self) -> SendMode {
         self.wakes += 1;
         if self.wakes <= MAX_WAKES { SendMode::Steer } else { SendMode::Inject }

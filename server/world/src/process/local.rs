@@ -6,7 +6,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 use dsh_core::credentials::Credentials;
 use dsh_core::fail;
-use dsh_core::process::{Machine, Process, Sandbox, SandboxReport, Spawn, Subprocess};
+use dsh_core::process::{
+    Confinement, Machine, Process, Sandbox, SandboxReport, SecretFile, Spawn, Subprocess,
+};
 use dsh_kernel::{Context, Plugin, Service};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -62,10 +64,7 @@ impl Subprocess for LocalSubprocess {
         let Some(confinement) = spec.confinement.take() else {
             return self.unconfined.spawn(spec).await;
         };
-        match self.ctx.lookup::<dyn Sandbox>() {
-            Some(sandbox) => sandbox.spawn(spec, confinement).await,
-            None => Err(fail!("SANDBOX_UNAVAILABLE", "{NO_SANDBOX}")),
-        }
+        self.require_sandbox()?.spawn(spec, confinement).await
     }
 
     async fn machine(&self) -> Result<Machine> {
@@ -80,10 +79,20 @@ impl Subprocess for LocalSubprocess {
         })
     }
 
+    async fn secret_files(&self, confinement: Confinement) -> Result<Vec<SecretFile>> {
+        self.require_sandbox()?.secret_files(confinement).await
+    }
+
     async fn release(&self, scope: &str) {
         if let Some(sandbox) = self.ctx.lookup::<dyn Sandbox>() {
             sandbox.release(scope).await;
         }
+    }
+}
+
+impl LocalSubprocess {
+    fn require_sandbox(&self) -> Result<Arc<dyn Sandbox>> {
+        self.ctx.lookup().ok_or_else(|| fail!("SANDBOX_UNAVAILABLE", "{NO_SANDBOX}"))
     }
 }
 

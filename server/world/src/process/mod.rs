@@ -31,11 +31,13 @@ pub fn keep_if_asked() {
     }
 }
 
+const TEMP_PREFIX: &str = "dsh-tmp-";
+
 /// Holds the temporary folder of each scope. It is made when the first one is needed.
 fn temp_base() -> &'static std::path::Path {
     static BASE: std::sync::LazyLock<std::path::PathBuf> = std::sync::LazyLock::new(|| {
         let temp = std::env::temp_dir();
-        temp.canonicalize().unwrap_or(temp).join(format!("dsh-{}", dsh_core::new_id()))
+        temp.canonicalize().unwrap_or(temp).join(format!("{TEMP_PREFIX}{}", dsh_core::new_id()))
     });
     &BASE
 }

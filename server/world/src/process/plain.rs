@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
 use dsh_core::fail;
-use dsh_core::process::{Control, Exit, Process, Reader, Signal, Size, Spawn, Stdio, Writer};
+use dsh_core::process::{Control, Exit, Process, Reader, Signal, Spawn, Stdio, Writer};
 use dsh_kernel::{Context, NoConfig, Plugin};
 use tokio::sync::SetOnce;
 use tokio_util::task::AbortOnDropHandle;
@@ -70,10 +70,6 @@ impl Control for Child {
             let mut kill = tokio::process::Command::new("taskkill");
             kill.args(["/T", "/F", "/PID", &self.id.to_string()]).output().await?;
         }
-        Ok(())
-    }
-
-    async fn resize(&self, _: Size) -> Result<()> {
         Ok(())
     }
 

@@ -8,6 +8,8 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use dsh_core::credentials::Credentials;
 use dsh_core::fail;
+use dsh_core::host::{LastWords, log_stderr};
+use dsh_core::process::Reader;
 use dsh_kernel::Context;
 use dsh_wire::{Connection, Framing, Handler, Peer, Reply, RpcError};
 use futures_util::FutureExt;
@@ -20,7 +22,6 @@ use tokio_util::io::{InspectReader, InspectWriter};
 use tokio_util::sync::CancellationToken;
 
 use super::messages::{ASK, Ask, RELEASE};
-use super::stderr::Tail;
 use super::streams::Streams;
 
 /// How long the command may take to end once its input has.
@@ -53,6 +54,8 @@ impl Link {
             )
         };
         let mut child = start(ctx, argv).map_err(|error| unreachable(&error.to_string()))?;
+        let stderr = child.stderr.take().map(|pipe| Box::new(pipe) as Reader);
+        let last_words = log_stderr(ctx, &command, stderr)?;
         let traffic = Arc::new(AtomicU64::new(0));
         let (heard, sent) = (traffic.clone(), traffic.clone());
         let input = InspectReader::new(child.stdout.take().context("no pipe")?, move |_| {
@@ -72,7 +75,7 @@ impl Link {
         ctx.spawn(
             abandoned
                 .clone()
-                .run_until_cancelled_owned(link.clone().serve(connection, child))
+                .run_until_cancelled_owned(link.clone().serve(connection, child, last_words))
                 .map(|_| Ok(())),
         )?;
         let unclaimed = abandoned.drop_guard();
@@ -124,16 +127,20 @@ impl Link {
         }
     }
 
-    async fn serve(self: Arc<Self>, connection: Connection, mut child: Child) -> Result<()> {
+    async fn serve(
+        self: Arc<Self>,
+        connection: Connection,
+        mut child: Child,
+        last_words: Arc<LastWords>,
+    ) -> Result<()> {
         let _unloaded = Unloaded(&self);
-        let stderr = Tail::of(child.stderr.take().context("no pipe")?);
         connection.serve(Near(self.streams.clone())).await.ok();
         let ending = match timeout(GRACE, child.wait()).await {
             Ok(Ok(status)) => format!("the command ended with {status}"),
             _ => "the command closed its output".to_owned(),
         };
         child.start_kill().ok();
-        self.lost.set(stderr.explain(ending).await).ok();
+        self.lost.set(ending + &last_words.text().await).ok();
         Ok(())
     }
 }

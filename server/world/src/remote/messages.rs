@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use dsh_core::files::{GlobQuery, GrepQuery, WriteOptions};
-use dsh_core::process::{Signal, Size, Spawn};
+use dsh_core::process::{Confinement, Signal, Spawn};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub(super) const ASK: &str = "world/ask";
@@ -52,15 +52,12 @@ pub(super) enum Ask {
         process: u64,
         signal: Signal,
     },
-    Resize {
-        process: u64,
-        size: Size,
-    },
     Wait {
         process: u64,
     },
     Machine {},
     Sandbox {},
+    SecretFiles(Box<Confinement>),
     Release {
         scope: String,
     },

@@ -5,7 +5,6 @@ mod link;
 mod messages;
 mod provider;
 mod server;
-pub(crate) mod stderr;
 mod streams;
 
 pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {

@@ -11,7 +11,8 @@ use dsh_core::files::{
     Disk, FolderEntry, GlobQuery, Globbed, GrepQuery, Grepped, Stat, WriteOptions,
 };
 use dsh_core::process::{
-    Control, Exit, Machine, Process, Reader, SandboxReport, Signal, Size, Spawn, Subprocess, Writer,
+    Confinement, Control, Exit, Machine, Process, Reader, SandboxReport, SecretFile, Signal, Spawn,
+    Subprocess, Writer,
 };
 use dsh_core::{Failure, failure_of};
 use dsh_kernel::{Context, Plugin, Service};
@@ -190,6 +191,10 @@ impl Subprocess for RemoteWorld {
         self.ask(Ask::Sandbox {}).await
     }
 
+    async fn secret_files(&self, confinement: Confinement) -> Result<Vec<SecretFile>> {
+        self.ask(Ask::SecretFiles(confinement.into())).await
+    }
+
     /// A scope ended with its link, so there is no reason to make a new one.
     async fn release(&self, scope: &str) {
         let link = match &*self.state.lock().await {
@@ -216,10 +221,6 @@ struct RemoteControl {
 impl Control for RemoteControl {
     async fn signal(&self, signal: Signal) -> Result<()> {
         self.link.ask(Ask::Signal { process: self.process, signal }).await
-    }
-
-    async fn resize(&self, size: Size) -> Result<()> {
-        self.link.ask(Ask::Resize { process: self.process, size }).await
     }
 
     async fn wait(&self) -> Result<Exit> {

@@ -123,9 +123,6 @@ impl World {
             Ask::Signal { process, signal } => {
                 encode(self.running(process)?.control.signal(signal).await?)
             }
-            Ask::Resize { process, size } => {
-                encode(self.running(process)?.control.resize(size).await?)
-            }
             Ask::Wait { process } => {
                 let Running { control, outputs } = self.running(process)?;
                 let exit = control.wait().await?;
@@ -134,6 +131,7 @@ impl World {
             }
             Ask::Machine {} => encode(subprocess.machine().await?),
             Ask::Sandbox {} => encode(subprocess.sandbox().await?),
+            Ask::SecretFiles(confinement) => encode(subprocess.secret_files(*confinement).await?),
             Ask::Release { scope } => subprocess.release(&scope).map(encode).await,
         }
     }

@@ -12,7 +12,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 use dsh_core::agent::Agent;
 use dsh_core::fail;
-use dsh_core::process::{JobLink, Jobs, NewJob, Signal, Spawn, Stdio, Subprocess};
+use dsh_core::process::{
+    Confinement, JobLink, Jobs, NewJob, SecretFile, Signal, Spawn, Stdio, Subprocess,
+};
 use dsh_core::safety::{CommandRequest, Mode, ModeChanging, Safety};
 use dsh_core::session::plugin_message;
 use dsh_core::terminals::{Keys, Shown, TerminalInfo, TerminalState, Terminals};
@@ -73,8 +75,8 @@ struct Entry {
     life: Context,
     /// The rights that the shell started with.
     mode: Mode,
-    /// No sandbox holds it although the mode wants one, so all input needs approval.
-    needs_approval: bool,
+    /// Its sandbox, and the secret files which that hides.
+    sandbox: Option<(Confinement, Vec<SecretFile>)>,
     turn: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -173,13 +175,28 @@ impl Entry {
         if safety.mode(&call.agent) < self.mode {
             return Err(fail!("DENIED", "{id} has wider rights than you have now. Open another."));
         }
-        if self.needs_approval && (keys.submit || !keys.text.is_empty()) {
+        if keys.submit || !keys.text.is_empty() {
+            self.check_secrets(&call.agent).await?;
             let justification = Some(format!("To be typed into {id}."));
             let request =
                 CommandRequest { command: keys.text.clone(), justification, ..Default::default() };
             safety.admit(call, request).await?;
         }
         Ok(turn)
+    }
+
+    /// A secret file that was made or replaced after the shell started is not hidden from it.
+    async fn check_secrets(&self, agent: &Agent) -> Result<()> {
+        let Some((confinement, hidden)) = &self.sandbox else { return Ok(()) };
+        let now = agent.ctx.require::<dyn Subprocess>()?.secret_files(confinement.clone()).await?;
+        match now.iter().find(|file| !hidden.contains(file)) {
+            Some(SecretFile { path, .. }) => Err(fail!(
+                "DENIED",
+                "the secret file {path} is newer than the sandbox of {}. Open another terminal.",
+                self.id
+            )),
+            None => Ok(()),
+        }
     }
 
     fn info(&self) -> TerminalInfo {
@@ -201,7 +218,13 @@ impl Terminals for PtyTerminals {
         let confinement = safety
             .admit(call, CommandRequest { command, cwd: folder, ..Default::default() })
             .await?;
-        let needs_approval = confinement.is_none() && mode != Mode::DangerFullAccess;
+        let subprocess = agent.ctx.require::<dyn Subprocess>()?;
+        let sandbox = match confinement.clone() {
+            Some(confinement) => {
+                Some((confinement.clone(), subprocess.secret_files(confinement).await?))
+            }
+            None => None,
+        };
         let spec = Spawn {
             argv: SHELL.map(str::to_owned).into(),
             cwd,
@@ -209,21 +232,14 @@ impl Terminals for PtyTerminals {
             stdio: Stdio::Pty(screen::SIZE),
             confinement,
         };
-        let process = agent.ctx.require::<dyn Subprocess>()?.spawn(spec).await?;
+        let process = subprocess.spawn(spec).await?;
         let opened = agent.session.local::<Opened>();
         let id =
             format!("terminal-{}", opened.0.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1);
         let life = agent.ctx.child(&id)?;
         let terminal = Terminal::start(&life, process)?;
-        let entry = Arc::new(Entry {
-            id,
-            name,
-            terminal,
-            life,
-            mode,
-            needs_approval,
-            turn: Arc::default(),
-        });
+        let entry =
+            Arc::new(Entry { id, name, terminal, life, mode, sandbox, turn: Arc::default() });
         self.register(agent, entry.clone())?;
         let limit = Duration::from_millis(self.config.timeout_ms);
         call.cancel

@@ -17,8 +17,9 @@ use super::screen::Screen;
 
 /// How long what looks like a prompt must stay, since it may be the middle of a line.
 const PROMPT_QUIET: Duration = Duration::from_millis(200);
+const SHELL_QUIET: Duration = Duration::from_millis(10);
 const STREAM_INTERVAL: Duration = Duration::from_millis(250);
-/// How long output may still come after the shell's end, and the shell may take to hang up.
+/// How long the shell may take to draw its prompt or to hang up, and output may follow its end.
 const GRACE: Duration = Duration::from_secs(1);
 const MAX_QUEUED_INPUTS: usize = 64;
 
@@ -93,9 +94,12 @@ impl Terminal {
         let mut output = self.output.subscribe();
         loop {
             let has_echoed = self.screen.lock().has_echoed(lines);
+            let shows_prompt = self.screen.lock().looks_like_prompt();
             let patience = match self.state() {
                 TerminalState::Ended(_) => return,
-                TerminalState::Prompt(_) if has_echoed => Some(Duration::from_millis(10)),
+                TerminalState::Prompt(_) if has_echoed && shows_prompt => Some(SHELL_QUIET),
+                // The mark comes before the prompt, and until then the shell takes no paste.
+                TerminalState::Prompt(_) if has_echoed => Some(GRACE),
                 TerminalState::AwaitingInput if has_echoed => silence.and(Some(PROMPT_QUIET)),
                 _ => silence,
             };

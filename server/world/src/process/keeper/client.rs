@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow};
 use async_trait::async_trait;
 use dsh_core::fail;
-use dsh_core::process::{Control, Exit, Process, Signal, Size, Spawn};
+use dsh_core::process::{Control, Exit, Process, Signal, Spawn};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, Shutdown};
@@ -21,7 +21,7 @@ use tokio::net::unix::OwnedWriteHalf;
 use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 
-use super::streams::{Streams, resize};
+use super::streams::Streams;
 use super::{FLAG, MAX_DESCRIPTORS, adopt, receive, send};
 use crate::process::sandbox::Restriction;
 
@@ -78,7 +78,7 @@ impl Keeper {
         let program = &spec.argv[0];
         start.await.map_err(|error| fail!("SPAWN_FAILED", "cannot start `{program}`: {error}"))?;
         let exit = async move { receive(&mut reports).await.ok() }.boxed().shared();
-        let control = Kept { orders: orders.into(), exit, terminal, _keeper: self.clone() };
+        let control = Kept { orders: orders.into(), exit, _keeper: self.clone() };
         Ok(Process { stdin, stdout, stderr, control: Arc::new(control), network: self.network })
     }
 
@@ -120,7 +120,6 @@ fn launch(mut argv: Vec<OsString>, control: OwnedFd) -> Result<Child> {
 struct Kept {
     orders: Mutex<OwnedWriteHalf>,
     exit: Shared<BoxFuture<'static, Option<Exit>>>,
-    terminal: Option<OwnedFd>,
     _keeper: Arc<Keeper>,
 }
 
@@ -130,10 +129,6 @@ impl Control for Kept {
         // A keeper that is gone has left nothing to signal.
         send(&mut *self.orders.lock().await, &signal).await.ok();
         Ok(())
-    }
-
-    async fn resize(&self, size: Size) -> Result<()> {
-        Ok(resize(self.terminal.as_ref().context("the process has no terminal")?, size)?)
     }
 
     async fn wait(&self) -> Result<Exit> {

@@ -60,8 +60,8 @@ async fn serve() -> Result<()> {
         rustix::thread::set_name(c"keeper")?;
     }
     let mut control = adopt(io::stdin().as_fd().try_clone_to_owned()?)?;
-    let restriction: Option<Restriction> = receive(&mut BufReader::new(&mut control)).await?;
-    let gaps = restriction.as_ref().map(Restriction::enter).transpose()?.unwrap_or_default();
+    let mut restriction: Option<Restriction> = receive(&mut BufReader::new(&mut control)).await?;
+    let gaps = restriction.as_mut().map(Restriction::enter).transpose()?.unwrap_or_default();
     let (mut deaths, mut stop) = (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
     send(&mut control, &gaps).await?;
     let keeper = Arc::new(Keeper { restriction, waiting: Mutex::default() });

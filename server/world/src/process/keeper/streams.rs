@@ -55,7 +55,8 @@ impl Streams {
         unlockpt(&master)?;
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let slave = rustix::fs::open(ptsname(&master, Vec::new())?, flags, Mode::empty())?;
-        resize(&master, size)?;
+        let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
+        tcsetwinsize(&master, size)?;
         rustix::io::ioctl_fionbio(&master, true)?;
         Ok(Self {
             stdin: Some(Box::new(Sender::from_owned_fd_unchecked(master.try_clone()?)?)),
@@ -65,11 +66,6 @@ impl Streams {
             theirs: [slave.try_clone()?, slave.try_clone()?, slave],
         })
     }
-}
-
-pub(super) fn resize(terminal: &OwnedFd, size: Size) -> io::Result<()> {
-    let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
-    Ok(tcsetwinsize(terminal, size)?)
 }
 
 fn output_pipe() -> io::Result<(Reader, OwnedFd)> {

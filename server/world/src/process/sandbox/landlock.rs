@@ -1,4 +1,4 @@
-//! Landlock with seccomp: a backend of its own, and under bubblewrap a second lock on sockets.
+//! Landlock with seccomp: a backend of its own, and under bubblewrap what mounts cannot do.
 
 use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
@@ -30,6 +30,11 @@ pub(super) fn knows_socket_paths() -> bool {
     supports(AccessFs::ResolveUnix)
 }
 
+/// Before this, any rule for files forbids moving one to another folder.
+pub(super) fn knows_moves() -> bool {
+    supports(AccessFs::Refer)
+}
+
 /// Shuts off the sockets that Landlock cannot tell apart. Returns what is not enforced.
 pub(super) fn enter(layout: &Layout) -> Result<Vec<String>> {
     supports(AccessFs::from_all(ABI::V3)).then_some(()).context("it needs Linux 6.2 or later")?;
@@ -50,7 +55,7 @@ pub(super) fn enter(layout: &Layout) -> Result<Vec<String>> {
     seccompiler::apply_filter(&compile(denied.into_iter().chain(twins).collect(), refuse)?)?;
     Ok(vec![
         "Landlock has no private network, so confined commands cannot use loopback.".to_owned(),
-        "Inside the workspace, a check of each path guards secret files and files that run code; a program written to evade it can.".to_owned(),
+        "It cannot be sure to hide secret files in a writable workspace, so commands beside them need approval.".to_owned(),
         "Commands can see other processes, and change the times and attributes of files outside the workspace.".to_owned(),
     ])
 }
@@ -64,11 +69,17 @@ pub(super) fn compile(
     Ok(SeccompFilter::new(calls, SeccompAction::Allow, action, architecture)?.try_into()?)
 }
 
-/// Rules go with files, not names, so they are made afresh for each command.
-pub(super) fn bind(backend: Backend, layout: &Layout, command: &mut Command) -> Result<()> {
+/// Rules go with files, not names, so they are made afresh for each command. Changes in the
+/// `guarded` folders are left to the guard.
+pub(super) fn bind(
+    backend: Backend,
+    layout: &Layout,
+    guarded: &[PathBuf],
+    command: &mut Command,
+) -> Result<()> {
     let mut ruleset = match backend {
-        Backend::Landlock => Some(for_everything(layout)?),
-        _ => for_sockets(layout)?,
+        Backend::Landlock => Some(for_everything(layout, guarded)?),
+        _ => beside_mounts(layout, guarded)?,
     };
     let restrict = move || match ruleset.take().map(RulesetCreated::restrict_self) {
         Some(Err(_)) => Err(std::io::Error::last_os_error()),
@@ -79,27 +90,46 @@ pub(super) fn bind(backend: Backend, layout: &Layout, command: &mut Command) -> 
     Ok(())
 }
 
-/// Covers the sockets that bubblewrap cannot hide: abstract ones, and those opened later.
-fn for_sockets(layout: &Layout) -> Result<Option<RulesetCreated>> {
+/// Covers what bubblewrap cannot: abstract sockets, and sockets and names that do not exist yet.
+fn beside_mounts(layout: &Layout, guarded: &[PathBuf]) -> Result<Option<RulesetCreated>> {
     let mut ruleset = Ruleset::default();
     if layout.network {
         ruleset = ruleset.scope(Scope::AbstractUnixSocket)?;
     }
-    if !knows_socket_paths() {
+    let writable = || {
+        let private = layout.temp.as_ref().map(|_| Path::new("/tmp"));
+        layout.writable().map(PathBuf::as_path).chain(private)
+    };
+    let mut grants: Vec<(BitFlags<AccessFs>, Vec<&Path>)> = Vec::new();
+    if knows_socket_paths() {
+        let listed = layout.sockets.iter().map(PathBuf::as_path);
+        grants.push((AccessFs::ResolveUnix.into(), writable().chain(listed).collect()));
+    }
+    if !guarded.is_empty() {
+        let open = writable().filter(|folder| guarded.iter().all(|each| each != folder));
+        let making = AccessFs::MakeReg | AccessFs::MakeDir | AccessFs::MakeSym;
+        grants.push((making, open.chain([Path::new("/dev")]).collect()));
+    }
+    if grants.is_empty() {
         return Ok(layout.network.then(|| ruleset.create()).transpose()?);
     }
-    let open = writable(layout).chain(&layout.sockets).map(PathBuf::as_path);
-    let open = open.chain([Path::new("/tmp")].into_iter().filter(|_| layout.temp.is_some()));
-    let ruleset = ruleset.handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?.create()?;
-    let ruleset = ruleset.add_rules(path_beneath_rules(["/"], AccessFs::Refer))?;
-    Ok(Some(ruleset.add_rules(path_beneath_rules(open, AccessFs::ResolveUnix))?))
+    grants.push((AccessFs::Refer.into(), vec![Path::new("/")]));
+    let handled = grants.iter().fold(BitFlags::empty(), |all, (rights, _)| all | *rights);
+    let mut ruleset = ruleset.handle_access(handled)?.create()?;
+    for (rights, mut paths) in grants {
+        // A writable path may be a single file, in which nothing can be made.
+        paths.retain(|path| rights.contains(AccessFs::ResolveUnix) || path.is_dir());
+        ruleset = ruleset.add_rules(path_beneath_rules(paths, rights))?;
+    }
+    Ok(Some(ruleset))
 }
 
-fn for_everything(layout: &Layout) -> Result<RulesetCreated> {
+fn for_everything(layout: &Layout, guarded: &[PathBuf]) -> Result<RulesetCreated> {
     let (all, read) = (AccessFs::from_all(NEWEST), AccessFs::from_read(NEWEST));
     let files = all & !(AccessFs::ResolveUnix | AccessFs::MakeChar | AccessFs::MakeBlock);
     let mut readable = Vec::new();
     add_readable(layout, Path::new("/"), &mut readable);
+    let open = layout.writable().filter(|folder| !guarded.contains(folder));
     let sockets = layout.temp.iter().chain(&layout.sockets);
     let ruleset =
         Ruleset::default().handle_access(all)?.scope(Scope::from_all(NEWEST))?.create()?;
@@ -107,12 +137,9 @@ fn for_everything(layout: &Layout) -> Result<RulesetCreated> {
         .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
         .add_rules(path_beneath_rules(readable, read))?
         .add_rules(path_beneath_rules(DEVICES, files))?
-        .add_rules(path_beneath_rules(writable(layout), files))?
+        .add_rules(path_beneath_rules(open, files))?
+        .add_rules(path_beneath_rules(guarded, read | AccessFs::MakeSock | AccessFs::MakeFifo))?
         .add_rules(path_beneath_rules(sockets, AccessFs::ResolveUnix))?)
-}
-
-fn writable(layout: &Layout) -> impl Iterator<Item = &PathBuf> {
-    layout.rules.iter().filter(|(_, rule)| **rule == Rule::Write).map(|(path, _)| path)
 }
 
 /// Landlock only grants, so a path is hidden by granting all that lies beside the way to it.

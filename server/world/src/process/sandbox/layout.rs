@@ -101,6 +101,19 @@ impl Layout {
         after.take_while(move |(path, _)| path.starts_with(folder))
     }
 
+    #[cfg(target_os = "linux")]
+    pub(super) fn writable(&self) -> impl Iterator<Item = &PathBuf> {
+        self.rules.iter().filter(|(_, rule)| **rule == Rule::Write).map(|(path, _)| path)
+    }
+
+    /// The writable folders in which something is protected or hidden.
+    #[cfg(target_os = "linux")]
+    pub(super) fn partly_writable(&self) -> Vec<PathBuf> {
+        let has_exceptions =
+            |folder: &&PathBuf| self.inside(folder).any(|(_, rule)| *rule != Rule::Write);
+        self.writable().filter(has_exceptions).cloned().collect()
+    }
+
     /// Makes a path read-only, with what it links to, and keeps its folder from being swapped.
     fn protect(&mut self, path: PathBuf) {
         for path in existing(&path).into_iter().chain([path]) {

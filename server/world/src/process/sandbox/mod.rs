@@ -12,6 +12,8 @@ mod restriction;
 mod scan;
 mod scope;
 mod seatbelt;
+mod stand_ins;
+mod temp;
 #[cfg_attr(not(target_os = "linux"), path = "unwatched.rs")]
 mod watch;
 
@@ -25,7 +27,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::Result;
 use async_trait::async_trait;
 use dsh_core::fail;
-use dsh_core::process::{Confinement, Process, Sandbox, SandboxReport, Spawn};
+use dsh_core::process::{Confinement, Process, Sandbox, SandboxReport, SecretFile, Spawn};
 use dsh_kernel::{Context, Plugin, Service};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -81,7 +83,7 @@ impl Plugin for LocalSandbox {
         Ok(ctx.defer(async move {
             let scopes = std::mem::take(&mut *sandbox.scopes.lock());
             futures_util::future::join_all(scopes.values().map(|scope| scope.close())).await;
-            std::fs::remove_dir(super::temp_base()).ok();
+            temp::remove_unless_locked(super::temp_base());
         })?)
     }
 }
@@ -95,9 +97,13 @@ impl LocalSandbox {
                 match backend.start(Layout::default()).await {
                     Ok(keeper) => {
                         gaps.extend_from_slice(&keeper.gaps);
-                        let name = Some(backend.name().to_owned());
-                        let loopback = backend == Backend::Bubblewrap;
-                        return (Some(backend), SandboxReport { backend: name, gaps, loopback });
+                        let report = SandboxReport {
+                            backend: Some(backend.name().to_owned()),
+                            gaps,
+                            loopback: backend == Backend::Bubblewrap,
+                            exposes_secrets: backend.exposes_secrets(),
+                        };
+                        return (Some(backend), report);
                     }
                     Err(error) => {
                         gaps.push(format!("{} does not work: {error:#}.", backend.name()))
@@ -108,6 +114,17 @@ impl LocalSandbox {
         };
         self.chosen.get_or_init(choose).await
     }
+
+    async fn scope(&self, name: &str) -> Result<Arc<Scope>> {
+        let (backend, report) = self.choose().await;
+        let backend = backend.ok_or_else(|| {
+            fail!("SANDBOX_UNAVAILABLE", "no sandbox works here. {}", report.gaps.join(" "))
+        })?;
+        let is_a_name = Path::new(name).file_name() == Some(name.as_ref());
+        anyhow::ensure!(is_a_name, "`{name}` cannot name a temporary folder");
+        let new = || Arc::new(Scope::new(backend, self.scanners.clone()));
+        Ok(self.scopes.lock().entry(name.to_owned()).or_insert_with(new).clone())
+    }
 }
 
 #[async_trait]
@@ -116,16 +133,12 @@ impl Sandbox for LocalSandbox {
         self.choose().await.1.clone()
     }
 
+    async fn secret_files(&self, confinement: Confinement) -> Result<Vec<SecretFile>> {
+        self.scope(&confinement.scope).await?.secret_files(confinement).await
+    }
+
     async fn spawn(&self, spec: Spawn, confinement: Confinement) -> Result<Process> {
-        let (backend, report) = self.choose().await;
-        let backend = backend.ok_or_else(|| {
-            fail!("SANDBOX_UNAVAILABLE", "no sandbox works here. {}", report.gaps.join(" "))
-        })?;
-        let is_a_name =
-            Path::new(&confinement.scope).file_name() == Some(confinement.scope.as_ref());
-        anyhow::ensure!(is_a_name, "`{}` cannot name a temporary folder", confinement.scope);
-        let scope = self.scopes.lock().entry(confinement.scope.clone()).or_default().clone();
-        scope.spawn(backend, self.scanners.clone(), spec, confinement).await
+        self.scope(&confinement.scope).await?.spawn(spec, confinement).await
     }
 
     async fn release(&self, scope: &str) {
@@ -145,6 +158,12 @@ impl Backend {
         }
     }
 
+    /// Landlock cannot take the right to read back inside a folder, and without that right
+    /// nothing that a command builds there could run.
+    fn exposes_secrets(self) -> bool {
+        self == Self::Landlock
+    }
+
     async fn start(self, layout: Layout) -> Result<Arc<Keeper>> {
         static NETWORKS: AtomicU64 = AtomicU64::new(1);
         let wrapper = match self {
@@ -153,7 +172,8 @@ impl Backend {
             Self::Seatbelt => seatbelt::wrapper(&layout),
         };
         let network = if layout.network { 0 } else { NETWORKS.fetch_add(1, Ordering::Relaxed) };
-        Keeper::start(wrapper, Some(Restriction { backend: self, layout }), network).await
+        let restriction = Restriction { backend: self, layout, guarded: Vec::new() };
+        Keeper::start(wrapper, Some(restriction), network).await
     }
 }
 

@@ -72,12 +72,12 @@ pub(super) struct Scanner {
     followed: Followed,
     /// Where the search starts.
     seeds: Vec<PathBuf>,
-    folders: BTreeMap<PathBuf, Folder>,
+    folders: HashMap<PathBuf, Folder>,
     /// Folders that must be read before the next answer.
     stale: BTreeSet<PathBuf>,
     /// Folders with no watch, and their modification time if that can be relied on.
     polled: HashMap<PathBuf, Option<SystemTime>>,
-    /// The folders that hold secret files or a `.git`, with those entries.
+    /// The folders that hold a `.git` or files that may be secret, with those entries.
     found: BTreeMap<PathBuf, Vec<PathBuf>>,
 }
 
@@ -123,8 +123,12 @@ impl Scanner {
         let entries = self.found.values().flatten();
         let (checkouts, secrets): (Vec<_>, Vec<_>) =
             entries.partition(|path| path.ends_with(".git"));
-        let files =
-            secrets.into_iter().filter_map(|path| existing(path)).filter(|path| path.is_file());
+        // No watch tells of a change in a file's text.
+        let is_secret = |path: &&PathBuf| {
+            !SecretPaths::depends_on_text(path) || self.patterns.matches(path, &self.roots)
+        };
+        let files = secrets.into_iter().filter(is_secret).filter_map(|path| existing(path));
+        let files = files.filter(|path| path.is_file());
         let (inside, around): (Vec<_>, Vec<_>) =
             files.partition(|file| self.roots.iter().any(|root| file.starts_with(root)));
         let mut secrets = self.followed.update(inside);
@@ -153,15 +157,20 @@ impl Scanner {
             None => self.polled.insert(path.clone(), settled(&path)),
         };
         let (mut children, mut found, mut is_cache) = (BTreeSet::new(), Vec::new(), false);
+        let is_all_suspect = self.patterns.covers_folder(&path, &self.roots);
         for entry in path.read_dir().into_iter().flatten().flatten() {
-            let (name, child) = (entry.file_name(), entry.path());
+            let name = entry.file_name();
             is_cache |= name == "CACHEDIR.TAG" && !self.roots.contains(&path);
             if name == ".git" {
-                found.push(child);
+                found.push(entry.path());
             } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                children.extend(SKIPPED.iter().all(|skipped| name != *skipped).then_some(child));
-            } else if self.patterns.matches(&child, &self.roots) {
-                found.push(child);
+                children
+                    .extend(SKIPPED.iter().all(|skipped| name != *skipped).then(|| entry.path()));
+            } else if is_all_suspect || self.patterns.suspects(&name) {
+                let may_be_secret = |file: &PathBuf| {
+                    SecretPaths::depends_on_text(file) || self.patterns.matches(file, &self.roots)
+                };
+                found.extend(Some(entry.path()).filter(may_be_secret));
             }
         }
         let is_whole = self.is_searched_whole(&path);

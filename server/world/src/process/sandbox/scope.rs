@@ -1,19 +1,19 @@
 //! The sandboxes and the temporary folder of one scope.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use anyhow::{Context as _, Result};
 use dsh_core::fail;
-use dsh_core::process::{Confinement, Process, Spawn};
+use dsh_core::process::{Confinement, Process, SecretFile, Spawn};
 use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
 
-use super::git::StandIns;
-use super::layout::{Fingerprint, Layout};
-use super::scan::{Scanner, Scanners};
-use super::{Backend, locate};
+use super::layout::{Fingerprint, Layout, Rule};
+use super::scan::{Findings, Scanner, Scanners};
+use super::stand_ins::StandIns;
+use super::{Backend, locate, temp};
 use crate::process::keeper::Keeper;
 use crate::process::temp_base;
 
@@ -25,12 +25,17 @@ const CACHES: [(&str, &str); 4] = [
     ("npm_config_cache", "~/.npm"),
 ];
 
-#[derive(Default)]
-pub(super) struct Scope(Mutex<State>);
+pub(super) struct Scope {
+    backend: Backend,
+    scanners: Arc<Scanners>,
+    state: Mutex<State>,
+}
 
 #[derive(Default)]
 struct State {
-    temp: Option<PathBuf>,
+    temp: Option<temp::Folder>,
+    /// Held so that it need not read the workspace again.
+    scanner: Option<Arc<parking_lot::Mutex<Scanner>>>,
     current: Vec<Cell>,
     /// Replaced keepers live on for as long as their processes do.
     all: Vec<Weak<Keeper>>,
@@ -41,19 +46,22 @@ struct Cell {
     fingerprint: Fingerprint,
     keeper: Arc<Keeper>,
     stand_ins: Option<StandIns>,
-    _scanner: Arc<parking_lot::Mutex<Scanner>>,
+}
+
+/// A confinement, and the disk as it is now.
+struct Survey {
+    layout: Layout,
+    fingerprint: Fingerprint,
+    findings: Findings,
 }
 
 impl Scope {
-    pub(super) async fn spawn(
-        &self,
-        backend: Backend,
-        scanners: Arc<Scanners>,
-        mut spec: Spawn,
-        confinement: Confinement,
-    ) -> Result<Process> {
-        let mut state = self.0.lock().await;
-        let temp = state.temp.insert(temp_base().join(&confinement.scope)).clone();
+    pub(super) fn new(backend: Backend, scanners: Arc<Scanners>) -> Self {
+        Self { backend, scanners, state: Mutex::default() }
+    }
+
+    pub(super) async fn spawn(&self, mut spec: Spawn, confinement: Confinement) -> Result<Process> {
+        let temp = temp_base().join(&confinement.scope);
         spec.env.insert("TMPDIR".to_owned(), temp.display().to_string());
         for (name, usual) in CACHES.map(|(name, usual)| (name, PathBuf::from(usual))) {
             // A read-only cache still serves npm's offline installs.
@@ -63,11 +71,11 @@ impl Scope {
                 spec.env.insert(name.to_owned(), cache.display().to_string());
             }
         }
+        let mut state = self.state.lock().await;
         // A file that goes away while the sandbox starts fails that attempt.
-        let first = state.cell(backend, scanners.clone(), confinement.clone(), temp.clone());
-        let index = match first.await {
+        let index = match self.cell(&mut state, &confinement).await {
             Ok(index) => index,
-            Err(_) => state.cell(backend, scanners, confinement, temp).await.map_err(|error| {
+            Err(_) => self.cell(&mut state, &confinement).await.map_err(|error| {
                 fail!("SANDBOX_UNAVAILABLE", "the sandbox did not start, so nothing ran: {error:#}")
             })?,
         };
@@ -78,52 +86,66 @@ impl Scope {
         keeper.spawn(spec).await
     }
 
+    pub(super) async fn secret_files(&self, confinement: Confinement) -> Result<Vec<SecretFile>> {
+        let Survey { layout, fingerprint, .. } =
+            self.survey(&mut *self.state.lock().await, &confinement).await?;
+        let roots: Vec<_> = confinement.roots.iter().filter_map(|root| locate(root)).collect();
+        let hidden = fingerprint.into_iter().filter(|(_, rule, _)| *rule == Rule::Hide);
+        let files = hidden.filter_map(|(path, _, identity)| {
+            let is_writable = |folder: &Path| layout.rule(folder) == &Rule::Write;
+            let is_exposed =
+                self.backend.exposes_secrets() && path.parent().is_some_and(is_writable);
+            let counts = (is_exposed || roots.iter().any(|root| path.starts_with(root)))
+                && path.metadata().is_ok_and(|file| !file.file_type().is_socket());
+            let (path, identity) = (path.display().to_string(), format!("{identity:?}"));
+            counts.then_some(SecretFile { path, identity, is_exposed })
+        });
+        Ok(files.collect())
+    }
+
     pub(super) async fn close(&self) {
-        let State { temp, current: _current, all } = std::mem::take(&mut *self.0.lock().await);
-        for keeper in all.iter().filter_map(Weak::upgrade) {
+        let state = std::mem::take(&mut *self.state.lock().await);
+        for keeper in state.all.iter().filter_map(Weak::upgrade) {
             keeper.close().await;
         }
-        if let Some(temp) = temp {
-            tokio::fs::remove_dir_all(temp).await.ok();
+        if let Some(temp) = state.temp {
+            spawn_blocking(|| temp.remove()).await.ok();
         }
     }
-}
 
-impl State {
-    /// The index of a running sandbox that fits the disk as it is now.
-    async fn cell(
-        &mut self,
-        backend: Backend,
-        scanners: Arc<Scanners>,
-        confinement: Confinement,
-        temp: PathBuf,
-    ) -> Result<usize> {
-        let survey = move || {
-            make_private(&temp).with_context(|| format!("cannot make {}", temp.display()))?;
+    async fn survey(&self, state: &mut State, confinement: &Confinement) -> Result<Survey> {
+        let (backend, scanners) = (self.backend, self.scanners.clone());
+        let confinement = confinement.clone();
+        let look = move || {
+            let temp = temp::Folder::ensure(&confinement.scope)
+                .with_context(|| format!("cannot make {}", temp_base().display()))?;
             let scanner = scanners.get(&confinement)?;
             let findings = scanner.lock().refresh();
-            let layout = Layout::new(backend, &confinement, &findings, temp);
-            anyhow::Ok((layout.fingerprint(), layout, findings, scanner, confinement))
+            let layout = Layout::new(backend, &confinement, &findings, temp.path.clone());
+            let fingerprint = layout.fingerprint();
+            anyhow::Ok((Survey { layout, fingerprint, findings }, temp, scanner))
         };
-        let (fingerprint, mut layout, findings, scanner, confinement) =
-            tokio::task::spawn_blocking(survey).await??;
-        if let Some(index) = self.current.iter().position(|cell| cell.confinement == confinement) {
-            let cell = &self.current[index];
+        let (survey, temp, scanner) = spawn_blocking(look).await??;
+        (state.temp, state.scanner) = (Some(temp), Some(scanner));
+        Ok(survey)
+    }
+
+    /// The index of a running sandbox that fits the disk as it is now.
+    async fn cell(&self, state: &mut State, confinement: &Confinement) -> Result<usize> {
+        let Survey { mut layout, fingerprint, findings } = self.survey(state, confinement).await?;
+        let State { current, all, .. } = state;
+        if let Some(index) = current.iter().position(|cell| cell.confinement == *confinement) {
+            let cell = &current[index];
             if cell.fingerprint == fingerprint && cell.keeper.is_alive().await {
                 return Ok(index);
             }
-            self.current.swap_remove(index);
+            current.swap_remove(index);
         }
-        let stand_ins = StandIns::make(backend, &mut layout, &findings)?;
-        let keeper = backend.start(layout).await?;
-        self.all.retain(|keeper| keeper.strong_count() > 0);
-        self.all.push(Arc::downgrade(&keeper));
-        let cell = Cell { confinement, fingerprint, keeper, stand_ins, _scanner: scanner };
-        self.current.push(cell);
-        Ok(self.current.len() - 1)
+        let stand_ins = StandIns::make(self.backend, &mut layout, &findings)?;
+        let keeper = self.backend.start(layout).await?;
+        all.retain(|keeper| keeper.strong_count() > 0);
+        all.push(Arc::downgrade(&keeper));
+        current.push(Cell { confinement: confinement.clone(), fingerprint, keeper, stand_ins });
+        Ok(current.len() - 1)
     }
-}
-
-fn make_private(folder: &Path) -> std::io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
