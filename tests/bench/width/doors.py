@@ -46,8 +46,8 @@ class Door(ABC):
 
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
-        self.home = trial.home / "dsh"
-        self.home.mkdir()
+        self.home = trial.home / self.system.data
+        self.home.mkdir(parents=True)
 
     @abstractmethod
     def start(self, stored: str | None = None) -> Cost:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from harness.errors import require
-from harness.trial import Crowd
+from harness.trial import MS, Crowd
 from width import logs
 from width.cost import Cost, Sample
 from width.doors import EVERY, SERVERS, Acp, Door, Native, OneShot, Server
@@ -89,6 +89,11 @@ def stored_sessions(door: Door, count: int) -> Iterator[Sample]:
         yield Sample("All, with no index", listing(count, limit=count))
         yield Sample("All", typical(count, limit=count))
         yield Sample("A search with one match", typical(1, query="parser s7x"))
+    door.start_warm()
+    done = door.turn(door.trial.echoes(10))
+    yield Sample(
+        "Ten commands in a new session", done.cost, f"{done.steps[-1] * MS:.0f} ms for the last"
+    )
 
 
 def _list(door: Door, filters: dict[str, str | int]) -> tuple[Cost, int]:
