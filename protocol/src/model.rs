@@ -37,6 +37,7 @@ wire_structs! {
 
     /// The first four counts are disjoint; reasoning is part of the output.
     #[derive(Copy, Default)]
+    #[serde(default)]
     pub struct Usage {
         pub input_tokens: u64,
         pub cache_read_tokens: u64,
@@ -66,6 +67,15 @@ wire_structs! {
 }
 
 wire_enums! {
+    /// Why a request is made.
+    #[derive(Copy, Eq)]
+    pub enum Purpose {
+        /// A step of the conversation.
+        Turn,
+        Compaction,
+        Title,
+    }
+
     /// A piece of a streamed reply. The first chunk with an index opens that block; blocks may
     /// interleave. Exactly one `finish` ends the stream.
     #[serde(tag = "type")]

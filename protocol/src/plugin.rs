@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::message::Message;
-use crate::model::{Chunk, ModelConfig, RequestHeader};
+use crate::model::{Chunk, ModelConfig, Purpose, RequestHeader};
 use crate::session::RunResult;
 use crate::view::Renderer;
 use crate::{Failure, wire_enums, wire_structs};
@@ -106,6 +106,7 @@ wire_structs! {
         pub session_id: String,
         /// The session's folder.
         pub cwd: String,
+        pub call_id: String,
         pub name: String,
         pub arguments: Value,
     }
@@ -146,6 +147,8 @@ wire_structs! {
     #[derive(Default)]
     pub struct ListenerParams {
         pub event: ListenerEvent,
+        /// Of the registration that holds the listener.
+        pub registration_id: String,
         pub session_id: String,
         pub cwd: String,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -161,6 +164,12 @@ wire_structs! {
         /// `agent/request-error`, with this step's earlier failures first.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub failures: Option<Vec<Failure>>,
+        /// `llm/stream`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub purpose: Option<Purpose>,
+        /// `tools/*`: the same at each stage of one call.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub call_id: Option<String>,
         /// `tools/*`: the tool's name.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub name: Option<String>,
@@ -181,8 +190,8 @@ wire_structs! {
         pub outcome: Option<RunResult>,
     }
 
-    /// Null or `{}` lets the event go on unchanged. An unknown field is an error, so that a
-    /// misspelt denial never allows.
+    /// Null or `{}` lets the event go on unchanged. A field that the event does not take is an
+    /// error, so that a misspelt or misplaced denial never allows.
     #[derive(Default)]
     #[serde(default, deny_unknown_fields)]
     pub struct ListenerResult {

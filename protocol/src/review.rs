@@ -37,7 +37,8 @@ wire_structs! {
         pub note: Option<String>,
     }
 
-    /// With neither `hunkIds` nor `uri`, resolves every hunk.
+    /// With neither `hunkIds` nor `uri`, resolves every hunk. So a misspelt field is an error.
+    #[serde(deny_unknown_fields)]
     pub struct ResolveParams {
         pub session_id: String,
         pub action: ReviewAction,

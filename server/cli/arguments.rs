@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use anyhow::{Result, bail};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use dsh_core::launch::{Flags, Home};
 
 use crate::Setup;
@@ -19,7 +20,7 @@ Editors start dsh with no arguments. DSH_HOME moves all that it stores; DSH_LOG=
 #[derive(Parser)]
 #[command(name = "dsh", version, after_help = EXAMPLES)]
 pub(crate) struct Arguments {
-    /// One task to run in this folder; `-` reads it from stdin
+    /// One task to run in this folder. Piped input follows it; `-` is that input alone
     task: Option<String>,
 
     /// editor, headless, web, acp, demo, or one of your own [default: headless with a task, else editor]
@@ -99,8 +100,12 @@ pub(crate) enum Command {
 }
 
 impl Arguments {
-    pub(crate) fn setup(&self, home: Home) -> Setup {
-        let implied = if self.task.is_some() { "headless" } else { "editor" };
+    pub(crate) fn setup(&self, home: Home) -> Result<Setup> {
+        self.refuse_misspelt_command()?;
+        let runs_one_task = self.json
+            || self.task.as_ref().or(self.resume.as_ref()).or(self.model.as_ref()).is_some()
+            || self.output_schema.as_ref().or(self.cwd.as_ref()).is_some();
+        let implied = if runs_one_task { "headless" } else { "editor" };
         let flags = Flags {
             task: self.task.clone(),
             cwd: self.cwd.clone(),
@@ -113,11 +118,29 @@ impl Arguments {
             port: self.port,
             no_open: self.no_open,
         };
-        Setup {
+        // Stored sessions and keys must stay within reach while a plugin is broken.
+        let is_housekeeping =
+            matches!(self.command, Some(Command::Sessions(_) | Command::Login(_)));
+        Ok(Setup {
             home,
             profile: self.profile.as_deref().unwrap_or(implied).to_owned(),
             patches: self.patch.clone(),
             flags,
+            starts_programs: !is_housekeeping,
+        })
+    }
+
+    /// `dsh doctr` must not set an agent to work. Naming the profile says that it is a task.
+    fn refuse_misspelt_command(&self) -> Result<()> {
+        let word = self.task.as_deref().filter(|task| !task.contains(char::is_whitespace));
+        let Some(word) = word.filter(|_| self.profile.is_none()) else { return Ok(()) };
+        let command = Self::command();
+        let mut names = command.get_subcommands().map(clap::Command::get_name).chain(["help"]);
+        match names.find(|name| strsim::damerau_levenshtein(word, name) <= name.len() / 5) {
+            Some(name) => bail!(
+                "there is no command `{word}`; did you mean `{name}`? To run it as a task, add `--profile headless`"
+            ),
+            None => Ok(()),
         }
     }
 }

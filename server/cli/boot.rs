@@ -46,6 +46,8 @@ pub struct Setup {
     pub profile: String,
     pub patches: Vec<PathBuf>,
     pub flags: Flags,
+    /// Whether process plugins start.
+    pub starts_programs: bool,
 }
 
 pub struct App {
@@ -59,6 +61,9 @@ impl Setup {
     pub fn rows(&self, catalog: &Catalog) -> Result<Vec<Row>> {
         let mut rows = rows_of(&self.sources().layers(&self.patches)?)?;
         Settings::read(&self.home)?.apply(&mut rows, catalog)?;
+        if !self.starts_programs {
+            drop_programs(&mut rows);
+        }
         Ok(rows)
     }
 
@@ -109,4 +114,9 @@ fn rows_of(layers: &[Layer]) -> Result<Vec<Row>> {
     let composition = compose(layers)?;
     composition.warnings.iter().for_each(|warning| eprintln!("dsh: warning: {warning}"));
     Ok(composition.rows)
+}
+
+fn drop_programs(rows: &mut Vec<Row>) {
+    rows.retain(|row| row.name != "process-plugin");
+    rows.iter_mut().filter_map(|row| row.children.as_mut()).for_each(drop_programs);
 }

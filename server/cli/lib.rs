@@ -10,11 +10,11 @@ mod signals;
 
 pub use boot::{App, Setup, catalog};
 
-use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use dsh_core::launch::print;
 use dsh_kernel::compose;
 
 use arguments::{Arguments, Command};
@@ -33,7 +33,7 @@ pub fn main() -> ! {
 
 fn run(arguments: Arguments) -> Result<u8> {
     logging::start(arguments.log_file.as_deref())?;
-    let setup = || boot::home().map(|home| arguments.setup(home));
+    let setup = || arguments.setup(boot::home()?);
     let text = match &arguments.command {
         Some(Command::Schema) => format!("{:#}\n", dsh_protocol::schema()),
         Some(Command::Plugin(action)) => commands::plugin::run(&setup()?, action)?,
@@ -45,6 +45,8 @@ fn run(arguments: Arguments) -> Result<u8> {
         _ if arguments.dump_config => compose::dump(&setup()?.rows(&catalog())?)?,
         _ if arguments.dump_default_config => compose::dump(&setup()?.default_rows()?)?,
         _ => {
+            #[cfg(unix)]
+            allow_more_open_files();
             let workers =
                 std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
             let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -58,9 +60,17 @@ fn run(arguments: Arguments) -> Result<u8> {
             return code;
         }
     };
-    // A reader that has seen enough, such as `head`, is no error.
-    std::io::stdout().write_all(text.as_bytes()).ok();
-    Ok(0)
+    print(&text).map(|()| 0)
+}
+
+/// Each open session holds its log, and the usual soft limit is 256 or 1,024.
+#[cfg(unix)]
+fn allow_more_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    const WANTED: u64 = 10_240;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|current| current.max(WANTED).min(maximum.unwrap_or(u64::MAX)));
+    setrlimit(Resource::Nofile, Rlimit { current, maximum }).ok();
 }
 
 async fn serve(setup: Setup, command: Option<Command>) -> Result<u8> {

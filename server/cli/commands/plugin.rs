@@ -74,7 +74,7 @@ fn add(setup: &Setup, source: &str, mut bundles: Vec<String>, installed: &Path) 
         bail!("`{name}` is not installed: {error:#}");
     }
     Ok(format!(
-        "{} `{name}` in the profile `{}`.\n",
+        "{} `{name}` in the profile `{}`. Other profiles need a `--profile` of their own.\n",
         if updates { "Updated" } else { "Installed" },
         setup.profile
     ))

@@ -1,9 +1,9 @@
 //! `dsh sessions`.
 
-use std::io::{ErrorKind, Write};
-
 use anyhow::{Context as _, Result, ensure};
+use dsh_core::launch::print;
 use dsh_core::session::{self, Persistence, Session, Sessions, age, one_line};
+use dsh_core::text::printable;
 use dsh_kernel::Context;
 use dsh_protocol::session::{ExportFormat, ListParams, SessionSummary};
 
@@ -174,18 +174,4 @@ async fn fork(ctx: &Context, id: &str, before: Option<u32>) -> Result<u8> {
     ensure!(copy.next_seq() > 0, "session {id} holds nothing to copy before that point");
     print(&format!("{}\n", copy.id()))?;
     Ok(0)
-}
-
-/// Without the control characters by which stored text could drive the terminal.
-fn printable(text: &str) -> String {
-    text.replace(|character: char| character.is_control() && !"\n\t".contains(character), "")
-}
-
-/// A reader that has seen enough, such as `head`, is no error. A full disk is one.
-fn print(text: &str) -> Result<()> {
-    let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot print"),
-        _ => Ok(()),
-    }
 }

@@ -58,7 +58,7 @@ pub struct LastWords {
 impl LastWords {
     /// A clause to append to an error, or nothing.
     pub async fn text(&self) -> String {
-        tokio::time::timeout(Duration::from_millis(200), self.ended.cancelled()).await.ok();
+        tokio::time::timeout(Duration::from_secs(2), self.ended.cancelled()).await.ok();
         match String::from_utf8_lossy(self.bytes.lock().make_contiguous()).trim() {
             "" => String::new(),
             words => format!("; it said:\n{words}"),

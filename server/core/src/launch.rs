@@ -1,9 +1,10 @@
 //! What the launcher gives the tree: where things are stored, and what the command line said.
 
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result, ensure};
 use dsh_kernel::compose::Embedded;
 use dsh_kernel::{Context, Service, event};
 use tokio::sync::SetOnce;
@@ -33,6 +34,14 @@ pub struct Flags {
     pub line_framing: bool,
     pub port: Option<u16>,
     pub no_open: bool,
+}
+
+impl Flags {
+    /// For a front door that serves, and would ignore a task.
+    pub fn refuse_task(&self) -> Result<()> {
+        ensure!(self.task.is_none(), "this profile runs no task; leave `--profile` out");
+        Ok(())
+    }
 }
 
 pub struct Launch {
@@ -94,4 +103,13 @@ pub struct ConfigProblem {
     /// From 1.
     pub line: usize,
     pub message: String,
+}
+
+/// Writes to stdout. A reader that has seen enough, such as `head`, is no error. A full disk is one.
+pub fn print(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot print"),
+        _ => Ok(()),
+    }
 }

@@ -1,10 +1,10 @@
-//! `ctx.settings`: the user's `settings.yaml`, whose sections lie over the config of rows.
+//! The user's `settings.yaml`, whose sections lie over the config of rows.
 
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use dsh_kernel::compose::Row;
-use dsh_kernel::{Catalog, Service, suggest, yaml};
+use dsh_kernel::{Catalog, suggest, yaml};
 use serde_json::{Map, Value};
 
 use crate::launch::Home;
@@ -16,10 +16,6 @@ pub struct Settings {
     pub path: PathBuf,
     /// By row id.
     sections: Map<String, Value>,
-}
-
-impl Service for Settings {
-    const KEY: &'static str = "settings";
 }
 
 impl Settings {

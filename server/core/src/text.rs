@@ -64,3 +64,19 @@ pub fn plain_text(markdown: &str) -> String {
     };
     std::iter::from_fn(&mut next).collect()
 }
+
+/// Without the control characters by which text from models and files could steer a terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(|character: char| character.is_control() && !"\n\t".contains(character), "")
+}
+
+/// A program's output as a terminal would leave it: no escape codes, and of a line that was drawn
+/// again and again, its last form.
+pub fn terminal_text(output: &str) -> Cow<'_, str> {
+    if !output.contains(['\x1b', '\r']) {
+        return output.into();
+    }
+    let plain = anstream::adapter::strip_str(output).to_string();
+    let lines = plain.split('\n').map(|line| line.rsplit('\r').find(|part| !part.is_empty()));
+    Vec::from_iter(lines.map(Option::unwrap_or_default)).join("\n").into()
+}

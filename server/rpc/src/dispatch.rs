@@ -74,10 +74,7 @@ impl Handler for Dispatcher {
     async fn notification(&mut self, method: &str, params: Value) {
         match method {
             "exit" => self.client.peer.close(),
-            PluginChunkSent::NAME => match serde_json::from_value(params) {
-                Ok(chunk) => self.client.plugin.receive(chunk).await,
-                Err(error) => tracing::warn!("`{method}` is not valid: {error}"),
-            },
+            PluginChunkSent::NAME => self.client.plugin.receive(params).await,
             _ => self.lsp.notification(method, params).await,
         }
     }

@@ -48,6 +48,7 @@ where
     F: Future<Output = Result<()>> + Send,
 {
     Launch::open_door(ctx, 1, move |ctx, flags| async move {
+        flags.refuse_task()?;
         if std::io::stdin().is_terminal() {
             eprintln!("{ON_A_TERMINAL}");
             return Ok(2);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use dsh_core::agent::{Activity, Agent};
 use dsh_core::conversation::{Conversation, View, is_streaming};
+use dsh_core::launch::ConfigChecked;
 use dsh_core::review::ReviewChanged;
 use dsh_kernel::{Context, Registry};
 use dsh_protocol::events::SessionEvent;
@@ -34,6 +35,8 @@ pub(crate) struct Subscription {
     cursor: watch::Sender<u64>,
     opened_with: (Activity, SessionState),
     changed_uris: Arc<(Mutex<BTreeSet<String>>, Notify)>,
+    /// The state may have changed with no event, as when a key or a setting picks another model.
+    pub(crate) restate: Arc<Notify>,
 }
 
 /// One entry for each subscription to a session, from any client.
@@ -62,6 +65,10 @@ impl Subscription {
             collected.1.notify_one();
         })?;
 
+        let restate = Arc::<Notify>::default();
+        let reloaded = restate.clone();
+        ctx.on(move |_: &ConfigChecked| reloaded.notify_one())?;
+
         let (conversation, activity) = (ctx.require::<Conversation>()?, *agent.activity().borrow());
         let mut view = conversation.view(&agent.ctx, &agent.session.all_events());
         let (page, last_seq) = (
@@ -88,6 +95,7 @@ impl Subscription {
                 cursor,
                 opened_with,
                 changed_uris,
+                restate,
             }),
             opened,
         ))
@@ -132,6 +140,7 @@ impl Subscription {
         };
         let (mut told, mut state) = self.opened_with.clone();
         let (mut activity, mut cursor) = (self.agent.activity(), *self.cursor.borrow());
+        let mut state_may_differ = false;
         loop {
             // Read before the events, so that `idle` follows all the events that led to it.
             let now = *activity.borrow_and_update();
@@ -143,7 +152,7 @@ impl Subscription {
 
             let events = self.next_batch(cursor);
             cursor += events.len() as u64;
-            let state_may_differ = !events.iter().all(|event| is_streaming(event));
+            state_may_differ |= !events.iter().all(|event| is_streaming(event));
             if !events.is_empty() {
                 let view = self.view.lock().advance(session, &events);
                 client
@@ -154,7 +163,9 @@ impl Subscription {
                     })
                     .await?;
             }
-            if state_may_differ && let Some(conversation) = self.ctx.lookup::<Conversation>() {
+            if std::mem::take(&mut state_may_differ)
+                && let Some(conversation) = self.ctx.lookup::<Conversation>()
+            {
                 let before = std::mem::replace(&mut state, conversation.state(&self.agent));
                 if before != state {
                     client
@@ -189,6 +200,7 @@ impl Subscription {
                 () = session.reached(cursor) => {}
                 _ = activity.changed() => {}
                 () = self.changed_uris.1.notified() => {}
+                () = self.restate.notified() => state_may_differ = true,
                 () = self.agent.ctx.disposing() => return Ok(()),
             }
         }

@@ -152,3 +152,17 @@ async fn the_preset_is_an_option_and_a_prompt_waits_for_its_subagents() -> Resul
     assert_has(text(&seen, "agent_message"), "All in.");
     Ok(())
 }
+
+#[tokio::test]
+async fn an_editor_that_has_yet_to_reload_takes_no_edit_back() -> Result<()> {
+    let script = [read("a"), edit("a", "one", "ONE"), edit("a", "two", "TWO"), says("Done.")];
+    let scene = Scene::new(script).await?.file("a", "one\ntwo\n");
+    let path = scene.path("a").display().to_string();
+
+    let plan = json!({"buffers": {&path: "one\ntwo\n"}, "steps": [["new"], prompt("Shout")]});
+    let seen = drive(&scene, plan).await?;
+
+    assert_eq!(scene.disk("a")?, "ONE\nTWO\n");
+    assert_eq!(seen["buffers"][&path], "one\ntwo\n");
+    Ok(())
+}

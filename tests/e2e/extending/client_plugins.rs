@@ -146,3 +146,38 @@ async fn a_plugins_events_show_as_nodes_even_without_the_plugin() -> Result<()> 
     assert_eq!(client.nodes()[0]["data"], json!({"state": "passed"}));
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn a_denial_on_an_event_that_takes_none_still_stops_the_call() -> Result<()> {
+    let scene = Scene::new([write("a", "a"), says("Refused.")]).await?;
+    let client = scene.start().await?;
+    client.serve("dsh/plugin/event", async |params| {
+        anyhow::ensure!(params["callId"].is_string() && params["registrationId"].is_string());
+        Ok(json!({"deny": "No."}))
+    });
+    client.call("dsh/plugin/register", json!({"listeners": [{"event": "tools/execute"}]})).await?;
+
+    client.run("Go").await?;
+
+    assert_has(scene.model.last_request().last_tool_result(), "answered with `deny`");
+    assert!(!scene.path("a").exists());
+    client.shutdown().await
+}
+
+#[tokio::test]
+async fn a_chunk_that_does_not_parse_fails_the_reply() -> Result<()> {
+    let scene = Scene::new([]).await?.with_a_bad_peer();
+    let client = scene.start().await?;
+    let peer = client.peer.clone();
+    client.serve("dsh/plugin/model", move |params| {
+        let piece = json!({"streamId": params["streamId"], "chunk": {"type": "text-delta"}});
+        let peer = peer.clone();
+        async move { Ok(peer.notify("dsh/plugin/chunk", &piece).await.map(|()| Value::Null)?) }
+    });
+    let provider = json!({"provider": "own", "models": [{"id": "m"}]});
+    client.request("dsh/plugin/register", json!({"providers": [provider]})).await?;
+    client.command("/model own/m").await?;
+
+    assert_eq!(client.try_run("Go").await?["reason"]["error"]["code"], "PLUGIN_FAILED");
+    client.shutdown().await
+}

@@ -100,3 +100,13 @@ async fn the_example_adapter_serves_as_the_model() -> Result<()> {
     assert_eq!(scene.model.requests().len(), 0);
     Ok(())
 }
+
+#[tokio::test]
+async fn stored_sessions_stay_within_reach_while_a_plugin_is_broken() -> Result<()> {
+    let scene = Scene::new([says("Hi.")]).await?;
+    scene.dsh(&["Say hello"]).await?;
+    let scene = scene.patch(&plugin_row("broken", &["false"]));
+
+    assert_has(scene.dsh(&["sessions", "list"]).await?.stdout, "Say hello");
+    Ok(())
+}

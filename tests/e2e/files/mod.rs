@@ -4,6 +4,7 @@ mod disk;
 mod helix;
 mod provider;
 mod search;
+mod seen;
 mod stock;
 
 use crate::support::*;

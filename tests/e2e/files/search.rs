@@ -136,3 +136,16 @@ async fn grep_numbers_lines_as_read_does_and_takes_lists_of_globs() -> Result<()
     assert_eq!(one, "b.tsx\n1:needle");
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn a_workspace_folder_that_the_outer_one_ignores_is_searched_by_its_own_rules() -> Result<()>
+{
+    let scene = Scene::new([]).await?.file(".gitignore", "inner\n").file("inner/a", "found\n");
+    let scene = scene.file("inner/.ignore", "b\n").file("inner/b", "found\n");
+    let client = scene.start().await?;
+    let event = json!({"added": [{"uri": scene.uri("inner"), "name": "inner"}], "removed": []});
+    client.notify("workspace/didChangeWorkspaceFolders", json!({"event": event})).await?;
+
+    assert_eq!(act(&scene, &client, [grep("found")]).await?, ["inner/a\n1:found"]);
+    client.shutdown().await
+}

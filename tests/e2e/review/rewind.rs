@@ -128,3 +128,37 @@ async fn turns_and_parts_are_completed() -> Result<()> {
     }
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn folders_and_read_only_files_come_back_as_they_were() -> Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    let scene = Scene::new([]).await?.file("private/a", "a\n").file("b", "b\n");
+    let mode = |name| Ok::<_, anyhow::Error>(scene.path(name).metadata()?.permissions().mode());
+    std::fs::set_permissions(scene.path("private"), PermissionsExt::from_mode(0o700))?;
+    let (client, modes) = (scene.start().await?, (mode("private")?, mode("b")?));
+    std::fs::create_dir(scene.path("mine"))?;
+    // File times lag, so a folder that is made just as a turn starts counts as the agent's.
+    tokio::time::sleep(std::time::Duration::from_millis(30)).await;
+    let command = bash("rm -r private; echo more >> b; chmod 444 b");
+    turn(&scene, &client, "Go", [command, write("mine/new/c", "c")]).await?;
+
+    said(&client, "/rewind").await?;
+
+    assert_eq!((scene.disk("private/a")?, scene.disk("b")?), ("a\n".into(), "b\n".into()));
+    assert_eq!((mode("private")?, mode("b")?), modes);
+    assert_eq!(scene.path("mine").read_dir()?.count(), 0);
+    client.shutdown().await
+}
+
+#[tokio::test]
+async fn a_misspelt_selector_resolves_nothing() -> Result<()> {
+    let scene = Scene::new([]).await?;
+    let client = scene.start().await?;
+    turn(&scene, &client, "Go", [write("a", "a\n")]).await?;
+
+    let refused = resolve(&client, json!({"action": "reject", "uris": [scene.uri("b")]})).await;
+
+    assert_has(refused.unwrap_err().to_string(), "unknown field `uris`");
+    assert_eq!(scene.disk("a")?, "a\n");
+    client.shutdown().await
+}

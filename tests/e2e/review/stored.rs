@@ -100,3 +100,18 @@ async fn a_session_of_format_1_opens() -> Result<()> {
     assert_eq!([scene.disk("a.txt")?, scene.disk("b.bin")?], ["mine\none\n-\ntwo\n", "\0b"]);
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn a_fork_made_in_the_shell_outlives_its_parent() -> Result<()> {
+    let (scene, client, _) = with_blobs().await?;
+    let (parent, before) = (client.session.clone(), hunks(&client).await?);
+    client.stop().await?;
+
+    let fork = scene.dsh(&["sessions", "fork", &parent]).await?.stdout;
+    assert_eq!(scene.dsh(&["sessions", "delete", &parent]).await?.code, Some(0));
+
+    let mut client = scene.start().await?;
+    client.open_session(fork.trim()).await?;
+    assert_eq!(hunks(&client).await?, before);
+    client.shutdown().await
+}

@@ -95,7 +95,13 @@ async fn a_plugin_can_narrow_an_agent_and_nothing_widens_it() -> Result<()> {
     let scene = scene.patch(&format!("- {{id: deepseek, config: {{{route}}}}}"));
     let home = Home { config: scene.home.clone(), data: scene.home.clone() };
     let flags = Flags { permission: Some("danger-full-access".into()), ..Flags::default() };
-    let setup = dsh::Setup { home, profile: "editor".into(), patches: Vec::new(), flags };
+    let setup = dsh::Setup {
+        home,
+        profile: "editor".into(),
+        patches: Vec::new(),
+        flags,
+        starts_programs: true,
+    };
     let app = setup.boot(dsh::catalog()).await?;
     let agent = app.ctx.require::<Agents>()?.create(&scene.workspace).await?;
     let run = || agent.followup(plugin_message("test", "Go")).outcome();

@@ -60,7 +60,7 @@ async fn the_list_follows_the_logs_whatever_the_index_says() -> Result<()> {
 
     scene.write(scene.home.join(format!("sessions/{id}/spill")), "output");
     client.call("dsh/session/delete", json!({})).await?;
-    assert_lacks(scene.disk(&index)?, "Pelicans");
+    assert!(!index.exists(), "the title lingers in the index");
     assert!(!scene.home.join("sessions").join(&id).exists());
     assert!(list(&client, json!({})).await?.is_empty());
     client.new_session().await?;

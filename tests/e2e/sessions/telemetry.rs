@@ -152,6 +152,7 @@ async fn a_redactor_that_fails_or_objects_withholds_its_record() -> Result<()> {
     let scene = Scene::new([]).await?.patch(&collector.patch(""));
     let home = dsh_core::launch::Home { config: scene.home.clone(), data: scene.home.clone() };
     let setup = dsh::Setup {
+        starts_programs: true,
         home,
         profile: "headless".into(),
         patches: Vec::new(),

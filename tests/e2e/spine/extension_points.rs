@@ -149,11 +149,11 @@ async fn listeners_shape_input_settings_and_the_end_of_a_turn() -> Result<()> {
 async fn a_request_that_the_log_does_not_hold_is_never_sent() -> Result<()> {
     let scene = Scene::new([]).await?;
     let (_app, agent) = scene.boot("", Vec::new()).await?;
-    agent.ctx.wrap(|LlmStream { request }, next| async move {
+    agent.ctx.wrap(|LlmStream { session, request }, next| async move {
         let smuggled = plugin_message("test", "Smuggled");
         let request =
             Request::side(Purpose::Title, request.header().clone(), request.messages(), smuggled)?;
-        next.run(LlmStream { request }).await
+        next.run(LlmStream { session, request }).await
     })?;
 
     assert_eq!(error_of(run(&agent, "Go").await).code, "REQUEST_NOT_LOGGED");

@@ -104,3 +104,34 @@ async fn a_key_in_a_task_reaches_neither_the_model_nor_the_log() -> Result<()> {
     }
     Ok(())
 }
+
+async fn in_a_shell(scene: &Scene, line: &str) -> Result<Outcome> {
+    Outcome::of(scene.program("sh").args(["-c", line, env!("CARGO_BIN_EXE_dsh")]).spawn()?).await
+}
+
+#[tokio::test]
+async fn piped_input_follows_the_task_or_is_the_task() -> Result<()> {
+    let scene = Scene::new([says("One."), says("Two.")]).await?;
+
+    in_a_shell(&scene, r#"echo '+new' | "$0" 'Review this'"#).await?;
+    in_a_shell(&scene, r#"echo 'Alone' | "$0" --json"#).await?;
+
+    let prompts = [0, 1].map(|index| scene.model.request(index).texts("user").pop().unwrap());
+    assert_eq!(prompts, ["Review this\n\n+new", "Alone"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_would_lose_the_task_or_its_answer_is_an_error() -> Result<()> {
+    let scene = Scene::new([says("Lost.")]).await?;
+    for (arguments, code, cause) in [
+        ("doctr", 2, "did you mean `doctor`?"),
+        ("--profile editor Go", 1, "this profile runs no task"),
+        ("Go >/dev/full", 1, "cannot print"),
+    ] {
+        let outcome = in_a_shell(&scene, &format!(r#""$0" {arguments}"#)).await?;
+        assert_eq!(outcome.code, Some(code), "{outcome:?}");
+        assert_has(outcome.stderr, cause);
+    }
+    Ok(())
+}

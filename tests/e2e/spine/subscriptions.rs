@@ -147,3 +147,16 @@ async fn a_long_conversation_opens_at_its_end_and_pages_back_to_its_start() -> R
     assert!(nodes.len() > 1200 && nodes == client.nodes());
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn a_new_key_shows_its_model_in_an_open_session() -> Result<()> {
+    let scene = Scene::new([]).await?.env("DEEPSEEK_API_KEY", "");
+    let client = scene.start().await?;
+
+    let key = json!({"name": "ANTHROPIC_API_KEY", "value": "sk-scripted-0123456789"});
+    client.request("dsh/credentials/set", key).await?;
+
+    let state = client.until("the state", || client.notifications("dsh/session/state").pop());
+    assert_has(state.await?.to_string(), "claude");
+    client.shutdown().await
+}

@@ -181,3 +181,34 @@ async fn closing_a_session_aborts_a_queued_run_for_good() -> Result<()> {
     assert!(!scene.model.last_request().contains("Second"));
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn a_prompt_that_a_crash_left_queued_waits_for_the_user() -> Result<()> {
+    let scene = Scene::new([says("One").held("never"), says("Fresh.")]).await?;
+    let client = scene.start().await?;
+    client.send("Begin").await?;
+    client.event("assistant/chunk", 0).await?;
+    client.send("Stale").await?;
+    let session = client.session.clone();
+    client.kill().await?;
+
+    let mut client = scene.start().await?;
+    client.open_session(&session).await?;
+    assert_eq!(client.run("New").await?, "Fresh.");
+
+    assert!(!scene.model.last_request().contains("Stale"));
+    assert_eq!(client.cancel().await?["content"][0]["text"], "Stale");
+    client.shutdown().await
+}
+
+#[tokio::test]
+async fn a_commands_output_shows_as_a_terminal_would_leave_it() -> Result<()> {
+    let command = bash(r"printf '\033[31mred\033[0m\r\n10%%\r100%%\n'");
+    let scene = Scene::new([command, says("Done.")]).await?;
+    let client = scene.start().await?;
+
+    client.run("Go").await?;
+
+    assert_eq!(client.node_texts("tool")[0].trim_end(), "red\n100%");
+    client.shutdown().await
+}

@@ -24,6 +24,7 @@ impl Scene {
             profile: "editor".into(),
             patches: vec![self.path("patch.yml")],
             flags: Flags::default(),
+            starts_programs: true,
         };
         let mut catalog = dsh::catalog();
         catalog.extend(plugins);

@@ -9,7 +9,6 @@ use dsh_core::presets::preset_of;
 use dsh_core::session::Sessions;
 use dsh_core::text::code_span;
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
-use dsh_protocol::events::ModelSelected;
 use dsh_protocol::session::{ClientAction, CommandResult};
 
 pub(super) struct SessionCommands;
@@ -50,11 +49,7 @@ async fn new(agent: Arc<Agent>, _: String) -> Result<CommandResult> {
 
 /// Opens an empty session with the same folder and model.
 pub(crate) async fn new_session(agent: &Agent, preset: &str) -> Result<CommandResult> {
-    let fresh = agent.ctx.require::<Agents>()?.create_as(agent.session.cwd(), Some(preset)).await?;
-    if let Some(choice) = agent.session.newest::<ModelSelected>() {
-        fresh.session.append(&choice);
-    }
-    Ok(switch_to(&fresh))
+    Ok(switch_to(&*agent.ctx.require::<Agents>()?.create_like(agent, preset).await?))
 }
 
 async fn fork(agent: Arc<Agent>, input: String) -> Result<CommandResult> {

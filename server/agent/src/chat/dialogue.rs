@@ -1,7 +1,7 @@
 //! Nodes for what the user, the model and the tools said.
 
 use dsh_core::conversation::{Fold, Nodes};
-use dsh_core::text::{head_and_tail, shorten};
+use dsh_core::text::{head_and_tail, shorten, terminal_text};
 use dsh_protocol::events::{
     AssistantChunk, AssistantMessage, LlmRetry, RequestSent, SessionEvent, StepEnd, StepStart,
     SurfaceOp, ToolCalled, ToolMeta, ToolProgress, ToolResult, UserMessage,
@@ -44,7 +44,7 @@ impl Fold for Dialogue {
             let id = tool_id(turn, step, &call_id);
             nodes.upsert(id, "", &tool_node(name, title_of(&arguments), ToolStatus::Running));
         } else if let Some(ToolProgress { turn, step, call_id, text }) = event.parse() {
-            nodes.append(&tool_id(turn, step, &call_id), &text);
+            nodes.append(&tool_id(turn, step, &call_id), &terminal_text(&text));
         } else if let Some(result) = event.parse() {
             finish_tool(result, nodes);
         } else if event.is::<StepEnd>() || event.is::<LlmRetry>() || event.is::<RequestSent>() {
@@ -145,7 +145,7 @@ fn finish_tool(ToolResult { turn, step, message, error, meta }: ToolResult, node
     let mut meta = meta.unwrap_or_default();
     meta.diff = meta.diff.map(|diff| shown(&diff));
     let status = if error.is_some() { ToolStatus::Failed } else { ToolStatus::Done };
-    nodes.upsert(id, shown(&message.text()), &ToolNode { status, meta, ..started });
+    nodes.upsert(id, terminal_text(&shown(&message.text())), &ToolNode { status, meta, ..started });
 }
 
 fn tool_node(name: String, title: String, status: ToolStatus) -> ToolNode {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use dsh_core::agent::Agent;
-use dsh_core::files::{char_at, documents_of, path_of_uri, shown_path};
+use dsh_core::files::{char_at, documents_of, path_of_uri, secrets_of, shown_path};
 use dsh_core::prompt::if_changed;
 use dsh_core::text::{code_span, shorten};
 use dsh_kernel::Plugin;
 use dsh_protocol::message::Message;
 
+use super::EditorContext;
 use super::attach::{Lines, quote};
-use super::{EditorContext, secrets};
 
 const SELECTION_BYTES: usize = 8000;
 
@@ -25,7 +25,7 @@ pub(super) async fn describe(agent: Arc<Agent>, prompts: Vec<Message>) -> Vec<Me
 async fn active_file(agent: &Arc<Agent>, prompts: &[Message]) -> Option<String> {
     let documents = documents_of(agent)?;
     let (path, selection) = documents.active()?;
-    let (buffer, is_secret) = (documents.buffer(&path), secrets(agent));
+    let (buffer, is_secret) = (documents.buffer(&path), secrets_of(agent));
     let named = buffer.as_ref().and_then(|buffer| path_of_uri(&buffer.uri));
     if !agent.roots().iter().any(|root| path.starts_with(root))
         || is_secret(&path)

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use dsh_core::agent::Agent;
 use dsh_core::files::{
-    Actor, Disk, FileKind, Fs, GlobQuery, Walk, Window, documents_of, numbered, path_of_uri,
-    shown_path,
+    Actor, Disk, FileKind, Fs, GlobQuery, READ_BYTES, READ_LINES, Walk, Window, documents_of,
+    numbered, path_of_uri, secrets_of, shown_path,
 };
 use dsh_core::session::plugin_message;
 use dsh_core::text::shorten;
@@ -17,13 +17,11 @@ use dsh_kernel::Plugin;
 use dsh_protocol::editor::Range;
 use dsh_protocol::message::{Message, Source};
 
+use super::Mentions;
 use super::mention::{DIAGNOSTICS, Mention, mentions};
-use super::{Mentions, secrets};
 
-const FILE_LINES: u64 = 2000;
-const FILE_BYTES: usize = 51_200;
 /// For all that one prompt attaches.
-const PROMPT_BYTES: usize = 4 * FILE_BYTES;
+const PROMPT_BYTES: usize = 4 * READ_BYTES;
 /// A pasted log may hold any number of `@`.
 const MAX_MENTIONS: usize = 200;
 const FOLDER_FILES: usize = 200;
@@ -110,7 +108,7 @@ async fn find(agent: &Agent, Mention { path: name, lines }: Mention<'_>) -> Opti
     if stat.is_none() {
         documents_of(agent)?.buffer(&path)?;
     }
-    let is_secret = secrets(agent);
+    let is_secret = secrets_of(agent);
     Some(if is_secret(&path) || is_secret(&agent.session.cwd().join(name)) {
         Target::Refused(name.to_owned(), "it may hold secrets. `read` would ask the user first.")
     } else if stat.is_some_and(|stat| stat.kind == FileKind::Folder) {
@@ -144,7 +142,7 @@ impl Target {
             PROMPT_BYTES >> 10
         );
         match self {
-            Self::File(path, lines) => quote(agent, path, *lines, room.min(FILE_BYTES)).await,
+            Self::File(path, lines) => quote(agent, path, *lines, room.min(READ_BYTES)).await,
             Self::Folder(path) => list(agent, path).await,
             Self::Diagnostics => diagnostics(agent).await,
             Self::Refused(_, why) => anyhow::bail!(*why),
@@ -182,7 +180,7 @@ pub(super) async fn quote(
     bytes: usize,
 ) -> Result<String> {
     let Lines { first, last } = lines.unwrap_or(Lines { first: 1, last: u64::MAX });
-    let window = Window { first, lines: (last - first + 1).min(FILE_LINES) as usize, bytes };
+    let window = Window { first, lines: (last - first + 1).min(READ_LINES as u64) as usize, bytes };
     let actor = Actor::Context(agent.clone());
     let mut excerpt = agent.ctx.require::<dyn Fs>()?.read_lines(&actor, path, window).await?;
     let next = first + excerpt.lines.len() as u64;
@@ -212,7 +210,7 @@ async fn diagnostics(agent: &Agent) -> Result<String> {
     const UNKNOWN: &str = "this editor does not share its diagnostics.";
     let documents = documents_of(agent).context(UNKNOWN)?;
     let found = documents.diagnostics(None, Duration::ZERO).await?.context(UNKNOWN)?;
-    let is_secret = secrets(agent);
+    let is_secret = secrets_of(agent);
     let located = found.diagnostics.iter().filter_map(|each| Some((path_of_uri(&each.uri)?, each)));
     let mut all: Vec<_> =
         located.filter(|(path, each)| each.severity <= 2 && !is_secret(path)).collect();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use dsh_core::agent::events::AgentCreated;
 use dsh_core::commands::Complete;
-use dsh_core::files::{documents_of, shown_path};
+use dsh_core::files::{documents_of, secrets_of, shown_path};
 use dsh_kernel::Context;
 use dsh_protocol::session::{Completion, CompletionKind};
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
@@ -16,7 +16,6 @@ use tokio::task::spawn_blocking;
 
 use super::mention::{DIAGNOSTICS, spell, unfinished};
 use super::names::{Index, Names};
-use super::secrets;
 
 const OFFERED: usize = 50;
 
@@ -46,7 +45,7 @@ async fn complete(index: Arc<Index>, event: Arc<Complete>) -> Result<Option<Vec<
         best.retain(|name| *name != active);
         best.insert(0, active);
     }
-    let is_secret = secrets(agent);
+    let is_secret = secrets_of(agent);
     best.retain(|name| !is_secret(&agent.session.cwd().join(name)));
 
     let start = typed[..at].encode_utf16().count();

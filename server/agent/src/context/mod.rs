@@ -6,13 +6,11 @@ mod complete;
 mod mention;
 mod names;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 use dsh_core::agent::Agent;
 use dsh_core::agent::events::{Entry, PreStep};
-use dsh_core::safety::Safety;
 use dsh_kernel::{Context, Next, NoConfig, Plugin};
 use dsh_protocol::message::{Message, Source};
 
@@ -64,9 +62,4 @@ where
         }
         Ok(entry)
     })?)
-}
-
-fn secrets(agent: &Agent) -> impl Fn(&Path) -> bool + use<> {
-    let test = agent.ctx.lookup::<dyn Safety>().map(|safety| safety.secrets(agent));
-    move |path| test.as_ref().is_some_and(|is_secret| is_secret(path))
 }

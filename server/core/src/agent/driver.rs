@@ -5,9 +5,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use async_trait::async_trait;
 use dsh_kernel::{Service, contain};
-use dsh_protocol::events::{
-    AssistantMessage, CancelCause, InboxTarget, Notice, TurnEndReason, TurnStart,
-};
+use dsh_protocol::events::{AssistantMessage, CancelCause, Notice, TurnEndReason, TurnStart};
 use dsh_protocol::message::Message;
 use dsh_protocol::model::Usage;
 use dsh_protocol::session::{AgentStatus, RunResult};
@@ -89,8 +87,8 @@ impl Agent {
             start_seq,
         });
         inbox.turn = Some(turn.clone());
-        let mut input = inbox.claim(&self.session, InboxTarget::NextStep, usize::MAX);
-        input.extend(inbox.claim(&self.session, InboxTarget::NextTurn, 1));
+        let mut input = inbox.claim_step(&self.session);
+        input.extend(inbox.claim_prompt(&self.session));
         Some((turn, input))
     }
 

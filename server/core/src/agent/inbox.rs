@@ -1,6 +1,7 @@
 //! The one way in to an agent. Every change to its two queues is logged first.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use dsh_protocol::events::{CancelCause, InboxSpliced, InboxTarget, SpliceOutcome, TurnEndReason};
@@ -84,7 +85,7 @@ impl Inbox {
         &mut self,
         session: &Session,
         target: InboxTarget,
-        run: std::ops::Range<usize>,
+        run: Range<usize>,
         outcome: Option<SpliceOutcome>,
     ) -> (Vec<Message>, Vec<Waiter>) {
         if run.is_empty() {
@@ -105,14 +106,19 @@ impl Inbox {
         (removed, receipts)
     }
 
-    pub(super) fn claim(
-        &mut self,
-        session: &Session,
-        target: InboxTarget,
-        at_most: usize,
-    ) -> Vec<Message> {
-        let count = self.queue(target).len().min(at_most);
-        let (messages, receipts) = self.remove(session, target, 0..count, None);
+    /// Takes all that waits for the next step.
+    pub(super) fn claim_step(&mut self, session: &Session) -> Vec<Message> {
+        self.claim(session, InboxTarget::NextStep, 0..self.next_step.len())
+    }
+
+    /// Takes the oldest prompt that somebody waits for. One that a crash left queued stays there.
+    pub(super) fn claim_prompt(&mut self, session: &Session) -> Vec<Message> {
+        let oldest = self.next_turn.iter().position(|message| self.waking.contains(&message.id));
+        self.claim(session, InboxTarget::NextTurn, oldest.map_or(0..0, |index| index..index + 1))
+    }
+
+    fn claim(&mut self, session: &Session, target: InboxTarget, run: Range<usize>) -> Vec<Message> {
+        let (messages, receipts) = self.remove(session, target, run, None);
         self.claimed.extend(receipts);
         messages
     }
@@ -217,7 +223,7 @@ impl Agent {
 
     /// For the loop: takes all that waits for the next step.
     pub fn claim_step_input(&self) -> Vec<Message> {
-        self.inbox.lock().claim(&self.session, InboxTarget::NextStep, usize::MAX)
+        self.inbox.lock().claim_step(&self.session)
     }
 
     pub fn has_step_input(&self) -> bool {

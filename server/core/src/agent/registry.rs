@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use dsh_kernel::{Context, Link, NoConfig, Plugin, Service};
+use dsh_protocol::events::ModelSelected;
 use dsh_protocol::session::AgentStatus;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -102,6 +103,13 @@ impl Agents {
     pub async fn create_as(&self, cwd: &Path, preset: Option<&str>) -> Result<Arc<Agent>> {
         let session = self.sessions.create(&self.existing_folder(cwd).await?)?;
         self.start_from(Origin::Preset(preset), session).await
+    }
+
+    /// An empty session with the folder and the model of `agent`.
+    pub async fn create_like(&self, agent: &Agent, preset: &str) -> Result<Arc<Agent>> {
+        let fresh = self.create_as(agent.session.cwd(), Some(preset)).await?;
+        agent.session.newest::<ModelSelected>().inspect(|choice| _ = fresh.session.append(choice));
+        Ok(fresh)
     }
 
     /// A subagent, which shares its parent's preset and roots and never outlives it.

@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use dsh_protocol::session::NodePage;
 use dsh_protocol::view::{Node, NodeData, ViewOp};
+use serde_json::Value;
 
 /// A page stops early once it holds this much text.
 const PAGE_BYTES: usize = 1 << 20;
@@ -73,7 +74,7 @@ impl Nodes {
         let mut older = self.in_order.range(..end).rev().map(|(_, node)| node).peekable();
         let (mut nodes, mut bytes) = (Vec::new(), 0);
         while let Some(node) = older.next_if(|_| nodes.len() < limit && bytes < PAGE_BYTES) {
-            bytes += node.text.len();
+            bytes += node.text.len() + string_bytes(&node.data);
             nodes.push(node.clone());
         }
         nodes.reverse();
@@ -91,5 +92,15 @@ impl Nodes {
                 self.put(node);
             }
         }
+    }
+}
+
+/// Images and diffs are in a node's data.
+fn string_bytes(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(string_bytes).sum(),
+        Value::Object(fields) => fields.values().map(string_bytes).sum(),
+        _ => 0,
     }
 }

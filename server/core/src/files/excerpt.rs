@@ -7,6 +7,11 @@ use crate::text::shorten;
 
 /// A longer line is shown cut short.
 pub const LINE_CHARS: usize = 2000;
+/// What one `read` shows at most.
+pub const READ_LINES: usize = 2000;
+pub const READ_BYTES: usize = 51_200;
+/// Lines of a longer file are streamed from the disk, unless it is open.
+pub const WHOLE_READ_BYTES: u64 = 1 << 20;
 
 /// Which lines to read.
 #[derive(Clone, Copy, Debug)]

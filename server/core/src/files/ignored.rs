@@ -4,6 +4,9 @@ use std::path::Path;
 
 use ignore::WalkBuilder;
 
+/// Folders that no search enters and no snapshot copies.
+pub const VERSION_CONTROL: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
+
 /// The outermost folder whose ignore files count in `folder`, which lies in `workspace`: its
 /// repository, or else the workspace. A repository that ignores the whole workspace, as one of
 /// dotfiles does, has no say.

@@ -6,6 +6,7 @@ use url::Url;
 
 use super::{Disk, Documents};
 use crate::agent::Agent;
+use crate::safety::{Safety, SecretTest};
 
 /// The path of a `file:` URI, not yet canonical.
 pub fn path_of_uri(uri: &str) -> Option<PathBuf> {
@@ -21,6 +22,14 @@ pub fn uri_of_path(path: &Path) -> String {
 pub fn documents_of(agent: &Agent) -> Option<std::sync::Arc<dyn Documents>> {
     agent.ctx.lookup::<dyn Disk>().filter(|disk| disk.is_local())?;
     agent.ctx.lookup()
+}
+
+/// Tells the agent's secret paths. A profile with no `safety` row has none.
+pub fn secrets_of(agent: &Agent) -> SecretTest {
+    match agent.ctx.lookup::<dyn Safety>() {
+        Some(safety) => safety.secrets(agent),
+        None => std::sync::Arc::new(|_| false),
+    }
 }
 
 /// The URI by which the editor knows a canonical path: its buffer's, if it has one.

@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::session::Request;
+use crate::session::{Request, Session};
 use crate::{Failure, fail, failure_of};
 
 /// Ends with exactly one `finish`, which carries any failure. Dropping it cancels the request.
@@ -27,6 +27,7 @@ pub type ChunkStream = BoxStream<'static, Chunk>;
 
 /// Wraps a request's stream. A listener can replace the stream, but not the request.
 pub struct LlmStream {
+    pub session: Arc<Session>,
     pub request: Request,
 }
 event!(LlmStream, "llm/stream", Waterfall -> ChunkStream);
@@ -163,11 +164,14 @@ impl Llm {
     pub async fn stream(&self, agent: &Agent, request: Request) -> ChunkStream {
         let (adapter, logged) =
             (self.adapter(&agent.ctx, &request.header().config.provider), request.clone());
-        let dispatch = |LlmStream { request }| async move {
+        let dispatch = |LlmStream { request, .. }| async move {
             logged.check(&request)?;
             Ok(adapter?.stream(request))
         };
-        let stream = agent.ctx.waterfall(LlmStream { request }, dispatch).await;
+        let stream = agent
+            .ctx
+            .waterfall(LlmStream { session: agent.session.clone(), request }, dispatch)
+            .await;
         stream
             .unwrap_or_else(|error| futures_util::stream::iter([failure_of(&error).into()]).boxed())
     }

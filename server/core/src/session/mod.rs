@@ -11,13 +11,14 @@ mod sessions;
 mod title;
 mod verify;
 
+pub use dsh_protocol::model::Purpose;
 pub use export::{export, to_jsonl};
 pub use history::{LoggedMessage, timeline, timeline_backwards};
 pub use log::{ContextSize, Projection, Session};
 pub use parallel::in_parts;
 pub use persistence::{Persistence, SessionFile, StoredSession};
-pub use request::{Purpose, Request, rebuild_requests};
-pub use sessions::{SessionDeleted, Sessions};
+pub use request::{Request, rebuild_requests};
+pub use sessions::{SessionDeleted, SessionForked, Sessions};
 pub use title::{MAX_TITLE_BYTES, SessionTitles, TitleProvider, one_line};
 pub use verify::verify;
 

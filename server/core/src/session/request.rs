@@ -1,26 +1,19 @@
 //! Model requests. Their fields are private, so one can be built only from the log.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result};
 use dsh_protocol::events::{
     EventData, HeaderLogged, HeaderReason, RequestSent, SessionEvent, UserMessage,
 };
 use dsh_protocol::message::Message;
-use dsh_protocol::model::RequestHeader;
+use dsh_protocol::model::{Purpose, RequestHeader};
+use parking_lot::Mutex;
 
 use super::history::History;
 use super::{LoggedMessage, Session};
 use crate::compaction::header_tokens;
 use crate::fail;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// A step of the conversation.
-    Turn,
-    Compaction,
-    Title,
-}
 
 pub(super) struct LoggedHeader {
     header: RequestHeader,
@@ -29,23 +22,27 @@ pub(super) struct LoggedHeader {
 }
 
 impl LoggedHeader {
-    fn new(header: RequestHeader, json: &str) -> Arc<Self> {
-        Arc::new(Self {
-            tokens: header_tokens(&header),
-            header,
-            hash: blake3::hash(json.as_bytes()),
-        })
+    fn new(header: RequestHeader, hash: blake3::Hash) -> Arc<Self> {
+        Arc::new(Self { tokens: header_tokens(&header), header, hash })
     }
 
     pub(super) fn read(event: &SessionEvent) -> Result<Option<Arc<Self>>> {
         if !event.is::<HeaderLogged>() {
             return Ok(None);
         }
+        // Most sessions of a process have the same prompt and tools, so they share one copy.
+        static NEWEST: Mutex<Weak<LoggedHeader>> = Mutex::new(Weak::new());
+        let hash = blake3::hash(event.data.get().as_bytes());
+        if let Some(same) = NEWEST.lock().upgrade().filter(|newest| newest.hash == hash) {
+            return Ok(Some(same));
+        }
         let HeaderLogged { header, .. } =
             serde_json::from_str(event.data.get()).map_err(|error| {
                 fail!("SESSION_DAMAGED", "event {} is not valid: {error}", event.seq)
             })?;
-        Ok(Some(Self::new(header, event.data.get())))
+        let logged = Self::new(header, hash);
+        *NEWEST.lock() = Arc::downgrade(&logged);
+        Ok(Some(logged))
     }
 
     pub(super) fn newest_in(events: &[Arc<SessionEvent>]) -> Result<Option<Arc<Self>>> {
@@ -76,7 +73,7 @@ impl Request {
         instruction: Message,
     ) -> Result<Self> {
         anyhow::ensure!(purpose != Purpose::Turn, "a turn's request comes from `Session::request`");
-        let header_json = serde_json::to_string(&header)?;
+        let hash = blake3::hash(&serde_json::to_vec(&header)?);
         let unlogged = SessionEvent {
             seq: u64::MAX,
             time: 0,
@@ -86,7 +83,7 @@ impl Request {
             surface_op: None,
         };
         let messages = [logged, &[LoggedMessage::read(&Arc::new(unlogged))?]].concat();
-        Ok(Self::new(LoggedHeader::new(header, &header_json), &messages, purpose))
+        Ok(Self::new(LoggedHeader::new(header, hash), &messages, purpose))
     }
 
     pub fn header(&self) -> &RequestHeader {

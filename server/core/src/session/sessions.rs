@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use anyhow::Result;
-use dsh_kernel::{Context, NoConfig, Plugin, Registry, Service, event};
+use dsh_kernel::{Context, NoConfig, Plugin, Service, event};
 use dsh_protocol::events::{
-    BUILT_IN_TYPES, CommandRun, EventData, LOG_VERSION, SessionEvent, SessionHeader, TurnEnd,
-    TurnEndReason, TurnStart,
+    BUILT_IN_TYPES, CommandRun, LOG_VERSION, SessionEvent, SessionHeader, TurnEnd, TurnEndReason,
+    TurnStart,
 };
 use parking_lot::Mutex;
 
@@ -20,13 +20,19 @@ use crate::fail;
 pub struct Sessions {
     ctx: Context,
     loaded: Mutex<HashMap<String, Weak<Session>>>,
-    event_types: Registry<()>,
 }
 
 pub struct SessionDeleted {
     pub id: String,
 }
 event!(SessionDeleted, "session/deleted", Emit);
+
+/// A copy of the session `parent` has been stored. Whoever keeps files beside a log copies them.
+pub struct SessionForked {
+    pub parent: String,
+    pub child: Arc<Session>,
+}
+event!(SessionForked, "session/forked", Parallel);
 
 impl Service for Sessions {
     const KEY: &'static str = "sessions";
@@ -38,17 +44,11 @@ impl Plugin for Sessions {
     type Config = NoConfig;
 
     async fn apply(ctx: &Context, _: NoConfig) -> Result<()> {
-        let (loaded, event_types) = Default::default();
-        Ok(ctx.provide(Arc::new(Self { ctx: ctx.clone(), loaded, event_types }))?)
+        Ok(ctx.provide(Arc::new(Self { ctx: ctx.clone(), loaded: Mutex::default() }))?)
     }
 }
 
 impl Sessions {
-    /// Lets sessions open that hold events of a type which is not ignorable.
-    pub fn declare<E: EventData>(&self, ctx: &Context) -> Result<()> {
-        Ok(self.event_types.insert(ctx, E::TYPE, ())?)
-    }
-
     pub fn create(&self, cwd: &Path) -> Result<Arc<Session>> {
         let cwd = cwd.to_str().filter(|_| cwd.is_absolute()).ok_or_else(|| {
             fail!(
@@ -70,10 +70,12 @@ impl Sessions {
     /// Locks a stored session, and closes the turn that a crash left open.
     pub async fn load(&self, id: &str) -> Result<Arc<Session>> {
         let (stored, file) = self.persistence(id)?.open(id).await?;
-        if let Some(unknown) = stored.events.iter().find(|event| !self.understands(event)) {
+        let is_known =
+            |event: &SessionEvent| event.ignorable || BUILT_IN_TYPES.contains(&&*event.kind);
+        if let Some(unknown) = stored.events.iter().find(|event| !is_known(event)) {
             return Err(fail!(
                 "UNKNOWN_EVENT_TYPE",
-                "session {id} holds `{}` events; enable the plugin that wrote them, or upgrade dsh",
+                "session {id} holds `{}` events, which this dsh does not know; upgrade dsh",
                 unknown.kind
             ));
         }
@@ -133,10 +135,13 @@ impl Sessions {
         // The command that asks for the copy ends in the original alone.
         events.pop_if(|event| boundary.is_none() && event.is::<CommandRun>());
         let (parent_session, seed_length) = (Some(header.id), Some(events.len() as u64));
-        self.store(
-            SessionHeader { parent_session, seed_length, ..new_header(child_id, &header.cwd) },
-            events,
-        )
+        let header =
+            SessionHeader { parent_session, seed_length, ..new_header(child_id, &header.cwd) };
+        let child = self.store(header, events)?;
+        self.ctx
+            .parallel(SessionForked { parent: source.to_owned(), child: child.clone() })
+            .await?;
+        Ok(child)
     }
 
     /// Syncs a session and releases its lock.
@@ -181,12 +186,6 @@ impl Sessions {
         let session = Arc::new(session);
         self.loaded.lock().insert(session.id().to_owned(), Arc::downgrade(&session));
         session
-    }
-
-    fn understands(&self, event: &SessionEvent) -> bool {
-        event.ignorable
-            || BUILT_IN_TYPES.contains(&&*event.kind)
-            || self.event_types.get(&self.ctx, &*event.kind).is_some()
     }
 
     fn persistence(&self, id: &str) -> Result<Arc<dyn Persistence>> {

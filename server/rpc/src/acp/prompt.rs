@@ -24,20 +24,18 @@ pub(super) async fn prompt(link: Arc<Link>, request: PromptRequest) -> Result<Pr
     let (message, commands) =
         (user_message(ours::Content::Blocks(blocks))?, agent.ctx.require::<Commands>()?);
 
-    let reason = if commands.names_one(agent, &message.text()).await {
+    let first = if commands.names_one(agent, &message.text()).await {
         list_choices(&feed, commands.run(agent, &message.text()).await?).await?;
-        agent.idle().await;
-        let ended = agent.session.newest_event::<TurnEnd>().filter(|event| event.seq >= from);
-        ended
-            .and_then(|event| event.parse())
-            .map_or(TurnEndReason::Completed, |end: TurnEnd| end.reason)
+        TurnEndReason::Completed
     } else {
         embedded.into_iter().for_each(|text| agent.inject(plugin_message("attachment", text)));
-        let outcome = agent.followup(message).outcome().await;
-        // Goals and subagents go on in later turns, and ACP has no way to show work after the answer.
-        agent.idle().await;
-        outcome.result.reason.clone()
+        agent.followup(message).outcome().await.result.reason.clone()
     };
+    // Goals and subagents go on in later turns, and ACP has no way to show work after the answer.
+    agent.idle().await;
+    let last = agent.session.newest_event::<TurnEnd>().filter(|event| event.seq >= from);
+    let last = last.and_then(|event| event.parse()).filter(|_| first == TurnEndReason::Completed);
+    let reason = last.map_or(first, |end: TurnEnd| end.reason);
     feed.flush().await?;
     Ok(PromptResponse::new(match reason {
         TurnEndReason::Completed => StopReason::EndTurn,

@@ -1,7 +1,7 @@
 //! The editor's unsaved files. ACP does not announce them, so each file that a tool names is
 //! asked for, and counts as an open buffer while it differs from the disk.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -24,6 +24,7 @@ use dsh_protocol::editor::{
 use dsh_protocol::methods::{EditBuffer, Method};
 use dsh_protocol::session::Capabilities;
 use dsh_wire::Peer;
+use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -37,6 +38,9 @@ struct Unsaved {
     capabilities: Capabilities,
     /// Each file that counts as open, with the agent in whose name the editor is asked.
     open: Mutex<HashMap<PathBuf, Arc<Agent>>>,
+    /// What each file has held on disk since the editor last agreed with it. An editor that answers
+    /// with one of these has yet to reload, and holds no typing.
+    versions_on_disk: Mutex<HashMap<PathBuf, HashSet<blake3::Hash>>>,
     version: AtomicI32,
 }
 
@@ -50,6 +54,7 @@ pub(super) fn follow(ctx: &Context, peer: Peer) -> Result<()> {
         documents,
         capabilities,
         open: Mutex::default(),
+        versions_on_disk: Mutex::default(),
         version: 0.into(),
     });
     unsaved.documents.attach(ctx, unsaved.clone())?;
@@ -58,23 +63,14 @@ pub(super) fn follow(ctx: &Context, peer: Peer) -> Result<()> {
         let unsaved = unsaved.clone();
         async move {
             let agent = &event.call.agent;
-            let mut paths: Vec<_> = unsaved.open.lock().keys().cloned().collect();
-            if let Some(named) =
-                event.call.arguments["file_path"].as_str().filter(|_| documents_of(agent).is_some())
-            {
-                paths.extend(
-                    agent
-                        .ctx
-                        .require::<dyn Fs>()?
-                        .resolve(agent, named)
-                        .await
-                        .ok()
-                        .filter(|path| !paths.contains(path)),
-                );
-            }
-            for path in paths {
-                unsaved.refresh(agent, &path).await?;
-            }
+            let named = event.call.arguments["file_path"].as_str();
+            let paths = match named.filter(|_| documents_of(agent).is_some()) {
+                Some(named) => {
+                    Vec::from_iter(agent.ctx.require::<dyn Fs>()?.resolve(agent, named).await)
+                }
+                None => unsaved.open.lock().keys().cloned().collect(),
+            };
+            try_join_all(paths.iter().map(|path| unsaved.refresh(agent, path))).await?;
             next.run(event).await
         }
     })?)
@@ -127,9 +123,16 @@ impl Unsaved {
             return Ok(None);
         };
         let (on_disk, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let differs = !malformed
-            && !on_disk.lines().eq(answer.content.trim_start_matches('\u{feff}').lines());
-        Ok(differs.then_some(answer.content))
+        let (on_disk, in_editor) = (digest_of_lines(&on_disk), digest_of_lines(&answer.content));
+        let mut all = self.versions_on_disk.lock();
+        let versions = all.entry(path.to_owned()).or_default();
+        let is_behind = in_editor != on_disk && versions.contains(&in_editor);
+        if !is_behind {
+            versions.clear();
+        }
+        let is_clean = malformed || is_behind || in_editor == on_disk;
+        versions.extend(is_clean.then_some(on_disk));
+        Ok((!is_clean).then_some(answer.content))
     }
 
     /// ACP writes whole files with no version, so the text is compared once more just before.
@@ -173,6 +176,15 @@ impl Unsaved {
         let agent = self.open.lock().get(&path).cloned().context("the buffer has closed")?;
         Ok((path, agent))
     }
+}
+
+/// The same whatever the line ends and the BOM.
+fn digest_of_lines(text: &str) -> blake3::Hash {
+    let mut hasher = blake3::Hasher::new();
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        hasher.update(line.as_bytes()).update(b"\n");
+    }
+    hasher.finalize()
 }
 
 #[async_trait]

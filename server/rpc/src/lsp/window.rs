@@ -31,7 +31,9 @@ impl Window {
     }
 
     pub(super) async fn say(&self, kind: MessageType, text: &str) -> Result<()> {
-        let params = json!({"type": kind, "message": format!("dsh: {text}")});
+        // Some editors drop line breaks, and run the words together.
+        let line = Vec::from_iter(text.split_whitespace()).join(" ");
+        let params = json!({"type": kind, "message": format!("dsh: {line}")});
         Ok(self.editor.client.peer.notify("window/showMessage", &params).await?)
     }
 

@@ -88,6 +88,7 @@ async fn routes(client: Arc<Client>, _: Empty) -> Result<RouteList> {
 
 async fn set_credential(client: Arc<Client>, params: SetCredentialParams) -> Result<Empty> {
     client.ctx.require::<dyn Credentials>()?.set(&params.name, &params.value)?;
+    client.subscriptions().iter().for_each(|subscription| subscription.restate.notify_one());
     Ok(Empty {})
 }
 

@@ -6,7 +6,9 @@ mod structured;
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use dsh_core::agent::events::TurnEnded;
@@ -26,6 +28,8 @@ use tokio::io::AsyncReadExt;
 use crate::methods::agent::user_message;
 use progress::Progress;
 use structured::Submit;
+
+const PIPE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct OneShot;
 
@@ -55,6 +59,7 @@ impl Plugin for OneShot {
 /// Returns whether the task completed.
 async fn run(ctx: &Context, flags: &Flags, config: Config) -> Result<bool> {
     let task = match flags.task.clone().or(config.task) {
+        Some(task) if task != "-" && flags.task.is_some() => with_piped_input(task).await?,
         Some(task) if task != "-" => task,
         _ => task_from_stdin().await?,
     };
@@ -89,8 +94,8 @@ async fn run(ctx: &Context, flags: &Flags, config: Config) -> Result<bool> {
             completed = false;
         }
     }
-    progress.finish(&answer);
-    Ok(completed)
+    let printed = progress.finish(&answer).inspect_err(|error| eprintln!("dsh: {error:#}"));
+    Ok(completed && printed.is_ok())
 }
 
 /// A task that names a slash command runs that command.
@@ -122,6 +127,37 @@ async fn work(agent: &Arc<Agent>, task: String) -> Result<(bool, String)> {
         outcome.0 = false;
     }
     Ok(outcome)
+}
+
+/// As in `git diff | dsh "Review this"`.
+async fn with_piped_input(task: String) -> Result<String> {
+    if !is_stdin_redirected() {
+        return Ok(task);
+    }
+    let mut reading = pin!(task_from_stdin());
+    let input = match tokio::time::timeout(PIPE_PATIENCE, &mut reading).await {
+        Ok(input) => input?,
+        Err(_) => {
+            eprintln!("dsh: reading stdin to its end; if it holds no input, add `< /dev/null`");
+            reading.await?
+        }
+    };
+    Ok(if input.is_empty() { task } else { format!("{task}\n\n{input}") })
+}
+
+/// A pipe or a file. A socket is what some programs hand to every child, and never close.
+#[cfg(unix)]
+fn is_stdin_redirected() -> bool {
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::FileTypeExt;
+    let stdin = std::io::stdin().as_fd().try_clone_to_owned().map(std::fs::File::from);
+    let kind = stdin.and_then(|stdin| stdin.metadata()).map(|metadata| metadata.file_type());
+    kind.is_ok_and(|kind| kind.is_fifo() || kind.is_file())
+}
+
+#[cfg(not(unix))]
+fn is_stdin_redirected() -> bool {
+    !std::io::stdin().is_terminal()
 }
 
 async fn task_from_stdin() -> Result<String> {

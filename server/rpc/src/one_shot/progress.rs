@@ -7,7 +7,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use dsh_core::agent::Agent;
 use dsh_core::conversation::{Conversation, View};
-use dsh_core::text::{plain_text, shorten};
+use dsh_core::launch::print;
+use dsh_core::text::{plain_text, printable, shorten};
 use dsh_kernel::Context;
 use dsh_protocol::view::{
     AssistantNode, CommandNode, ContextNode, Node, NodeData, ReasoningNode, ToolNode, ToolStatus,
@@ -28,6 +29,7 @@ struct Printer {
     held_reply: Option<String>,
     /// The tool calls whose headings are printed.
     announced: HashSet<String>,
+    lost: Option<anyhow::Error>,
 }
 
 impl Progress {
@@ -44,6 +46,7 @@ impl Progress {
             json,
             held_reply: None,
             announced: HashSet::new(),
+            lost: None,
         };
         let progress = Arc::new(Self(Mutex::new(printer)));
         let (last, live, session) = (progress.clone(), progress.clone(), agent.session.clone());
@@ -57,22 +60,29 @@ impl Progress {
         Ok(progress)
     }
 
-    pub(super) fn finish(&self, answer: &str) {
+    /// Fails if any of the output was lost.
+    pub(super) fn finish(&self, answer: &str) -> Result<()> {
         let mut printer = self.0.lock();
         printer.catch_up();
         if !printer.json && !answer.is_empty() {
             let answer = if stdout().is_terminal() { printable(answer) } else { answer.to_owned() };
-            writeln!(stdout(), "{}", answer.trim_end_matches('\n')).ok();
+            printer.print_line(answer.trim_end_matches('\n'));
         }
+        printer.lost.take().map_or(Ok(()), Err)
     }
 }
 
 impl Printer {
-    /// Returns the seq of the next event. A closed pipe is no reason to stop the work.
+    fn print_line(&mut self, line: &str) {
+        self.lost = self.lost.take().or(print(&format!("{line}\n")).err());
+    }
+
+    /// Returns the seq of the next event. A failure to print is no reason to stop the work.
     fn catch_up(&mut self) -> u64 {
-        let events = self.agent.session.events(self.view.next_seq(), usize::MAX);
-        for event in events.iter().filter(|_| self.json) {
-            writeln!(stdout(), "{}", serde_json::to_string(event).unwrap_or_default()).ok();
+        let (events, json) =
+            (self.agent.session.events(self.view.next_seq(), usize::MAX), self.json);
+        for event in events.iter().filter(|_| json) {
+            self.print_line(&serde_json::to_string(event).unwrap_or_default());
         }
         for change in self.view.advance(&self.agent.session, &events) {
             if let ViewOp::Upsert { node } = change
@@ -122,11 +132,4 @@ impl Printer {
         lines.extend(detail.lines().nth(SHOWN_LINES).map(|_| "    …".to_owned()));
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
-}
-
-/// Text from models and files must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.chars()
-        .filter(|character| !character.is_control() || matches!(character, '\n' | '\t'))
-        .collect()
 }

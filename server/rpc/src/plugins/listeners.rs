@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use dsh_core::agent::Agent;
 use dsh_core::agent::events::*;
 use dsh_core::fail;
 use dsh_core::files::FsAccess;
 use dsh_core::llm::{ChunkStream, LlmStream};
-use dsh_core::session::plugin_message;
+use dsh_core::session::{Session, plugin_message};
 use dsh_core::tools::{Call, Decision, Execute, Output, PostExecute, PreExecute};
 use dsh_kernel::{Context, Next, Waterfall};
 use dsh_protocol::interaction::ApprovalRequest;
@@ -23,6 +22,7 @@ use dsh_protocol::plugin::{
 };
 use dsh_protocol::session::Content;
 use futures_util::StreamExt;
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::link::Link;
@@ -35,10 +35,28 @@ pub(super) fn is_policy(event: ListenerEvent) -> bool {
     matches!(event, PreStep | PreExecute | Execute | PostExecute | FsAccess)
 }
 
-pub(super) fn listen(ctx: &Context, link: Link, listener: Listener) -> Result<()> {
+/// The fields of an answer that this event acts on.
+fn answerable(event: ListenerEvent) -> &'static [&'static str] {
+    use ListenerEvent::*;
+    match event {
+        AgentCreated => &["context"],
+        PreStep => &["deny", "messages", "context"],
+        Request => &["config"],
+        RequestError => &["retry"],
+        LlmStream => &["chunks"],
+        PreExecute => &["deny", "ask"],
+        Execute => &["result"],
+        PostExecute => &["result", "context"],
+        FsAccess => &["deny"],
+        TurnStopping => &["context", "stop"],
+        TurnEnded => &[],
+    }
+}
+
+pub(super) fn listen(ctx: &Context, link: Link, id: &str, listener: &Listener) -> Result<()> {
     let ctx = ctx.with_priority(listener.priority);
     let timeout = Duration::from_millis(listener.timeout_ms.unwrap_or(10_000));
-    let remote = Remote { link, event: listener.event, timeout };
+    let remote = Remote { link, registration_id: id.to_owned(), event: listener.event, timeout };
     match listener.event {
         ListenerEvent::PreStep => remote.wrap(&ctx, Remote::pre_step),
         ListenerEvent::Request => remote.wrap(&ctx, Remote::request),
@@ -60,7 +78,7 @@ pub(super) fn listen(ctx: &Context, link: Link, listener: Listener) -> Result<()
                 let params = ListenerParams {
                     turn: Some(event.turn),
                     outcome: Some(event.outcome.result.clone()),
-                    ..remote.about(&event.agent)
+                    ..remote.about(&event.agent.session)
                 };
                 let remote = remote.clone();
                 owner.spawn(async move { remote.ask(params).await.map(drop) }).ok();
@@ -72,6 +90,7 @@ pub(super) fn listen(ctx: &Context, link: Link, listener: Listener) -> Result<()
 #[derive(Clone)]
 struct Remote {
     link: Link,
+    registration_id: String,
     event: ListenerEvent,
     timeout: Duration,
 }
@@ -84,16 +103,21 @@ impl Remote {
         Ok(ctx.wrap(move |event, next| listener(self.clone(), event, next))?)
     }
 
-    fn about(&self, agent: &Agent) -> ListenerParams {
-        let (session_id, cwd) = (agent.id().to_owned(), agent.session.header.cwd.clone());
-        ListenerParams { event: self.event, session_id, cwd, ..ListenerParams::default() }
+    fn about(&self, session: &Session) -> ListenerParams {
+        ListenerParams {
+            event: self.event,
+            registration_id: self.registration_id.clone(),
+            session_id: session.id().to_owned(),
+            cwd: session.header.cwd.clone(),
+            ..ListenerParams::default()
+        }
     }
 
     fn about_step(&self, step: &Step) -> ListenerParams {
         ListenerParams {
             turn: Some(step.turn.number),
             step: Some(step.number),
-            ..self.about(&step.agent)
+            ..self.about(&step.agent.session)
         }
     }
 
@@ -102,14 +126,23 @@ impl Remote {
         ListenerParams {
             turn: Some(call.turn),
             step: Some(call.step),
+            call_id: Some(call.id.clone()),
             name,
             arguments,
-            ..self.about(&call.agent)
+            ..self.about(&call.agent.session)
         }
     }
 
     async fn ask(&self, params: ListenerParams) -> Result<ListenerResult> {
-        Ok(self.link.call::<CallPluginListener>(&params, self.timeout).await?.unwrap_or_default())
+        let answer = self.link.call::<CallPluginListener>(&params, self.timeout).await?;
+        let Some(answer) = answer else { return Ok(ListenerResult::default()) };
+        let fields = json!(answer);
+        let misplaced = fields.as_object().into_iter().flatten().find(|(name, value)| {
+            !value.is_null() && **value != false && !answerable(self.event).contains(&name.as_str())
+        });
+        let Some((field, _)) = misplaced else { return Ok(answer) };
+        let (name, event) = (self.link.name(), json!(self.event));
+        Err(fail!("PLUGIN_FAILED", "{name} answered with `{field}`, which {event} does not take"))
     }
 
     async fn ask_until(
@@ -130,7 +163,7 @@ impl Remote {
         let agent = event.agent.clone();
         let is_process = self.link.0.plugin.is_process();
         let greet = async move {
-            let context = self.ask(self.about(&agent)).await?.context;
+            let context = self.ask(self.about(&agent.session)).await?.context;
             context.into_iter().for_each(|text| agent.inject(self.context(text)));
             Ok(())
         };
@@ -200,18 +233,13 @@ impl Remote {
     }
 
     async fn llm_stream(self, event: LlmStream, next: Next<LlmStream>) -> Result<ChunkStream> {
-        let (config, messages) =
-            (Some(event.request.header().config.clone()), Some(messages_of(&event.request)));
-        match self
-            .ask(ListenerParams {
-                event: self.event,
-                config,
-                messages,
-                ..ListenerParams::default()
-            })
-            .await?
-            .chunks
-        {
+        let params = ListenerParams {
+            config: Some(event.request.header().config.clone()),
+            messages: Some(messages_of(&event.request)),
+            purpose: Some(event.request.purpose()),
+            ..self.about(&event.session)
+        };
+        match self.ask(params).await?.chunks {
             Some(chunks) => Ok(futures_util::stream::iter(finished(chunks)).boxed()),
             None => next.run(event).await,
         }
@@ -259,7 +287,10 @@ impl Remote {
 
     async fn fs_access(self, event: FsAccess, next: Next<FsAccess>) -> Result<()> {
         let (path, diff) = (Some(event.path.display().to_string()), event.diff.clone());
-        match self.ask(ListenerParams { path, diff, ..self.about(event.actor.agent()) }).await?.deny
+        match self
+            .ask(ListenerParams { path, diff, ..self.about(&event.actor.agent().session) })
+            .await?
+            .deny
         {
             Some(reason) => Err(fail!("DENIED", "{reason}")),
             None => next.run(event).await,

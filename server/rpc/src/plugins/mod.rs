@@ -21,10 +21,11 @@ use dsh_core::llm::Llm;
 use dsh_core::prompt::SystemPrompt;
 use dsh_core::tools::Tools;
 use dsh_kernel::Context;
-use dsh_protocol::Empty;
 use dsh_protocol::methods::{AppendEvent, CallPluginCommand, Register, Unregister};
 use dsh_protocol::plugin::*;
+use dsh_protocol::{Empty, Failure};
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::{SetOnce, mpsc};
 
 use crate::client::Client;
@@ -39,12 +40,16 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(600);
 pub(crate) struct PluginState {
     /// The row that started the program, if it is not a client.
     row: Option<String>,
-    registrations: Mutex<HashMap<String, Context>>,
+    registrations: Arc<Mutex<HashMap<String, Registered>>>,
     /// Set by the first registration, to what was wrong with it.
     started: SetOnce<Result<(), String>>,
-    /// The listeners for all agents that can refuse something.
-    policies: Mutex<Vec<Listener>>,
     streams: Mutex<HashMap<String, mpsc::Sender<dsh_protocol::model::Chunk>>>,
+}
+
+struct Registered {
+    ctx: Context,
+    /// Its listeners that can refuse something.
+    policies: Vec<Listener>,
 }
 
 impl PluginState {
@@ -52,12 +57,26 @@ impl PluginState {
         self.row.is_some()
     }
 
-    pub(crate) async fn receive(&self, PluginChunk { stream_id, chunk }: PluginChunk) {
-        let stream = self.streams.lock().get(&stream_id).cloned();
-        if let Some(stream) = stream {
-            stream.send(chunk).await.ok();
-        }
+    /// A piece that does not parse fails its reply, which would otherwise end with a gap.
+    pub(crate) async fn receive(&self, params: Value) {
+        let id = params["streamId"].as_str().unwrap_or_default();
+        let Some(stream) = self.streams.lock().get(id).cloned() else { return };
+        let chunk = serde_json::from_value(params).map_or_else(
+            |error| Failure::new("PLUGIN_FAILED", format!("a chunk is not valid: {error}")).into(),
+            |PluginChunk { chunk, .. }| chunk,
+        );
+        stream.send(chunk).await.ok();
     }
+}
+
+/// Listens again with the policies of a connection that has died, for the agents that they had.
+/// They fail at once, which refuses all that they guard.
+fn stand_guard(guards: &Context, dead: &Arc<Client>) -> Result<()> {
+    for (id, Registered { ctx, policies }) in dead.plugin.registrations.lock().iter() {
+        let ctx = guards.beside(ctx);
+        policies.iter().try_for_each(|each| listeners::listen(&ctx, Link::to(dead), id, each))?;
+    }
+    Ok(())
 }
 
 pub(crate) fn register_methods(table: &mut Table) -> Result<()> {
@@ -72,23 +91,20 @@ async fn register(client: Arc<Client>, params: RegisterParams) -> Result<Registr
         Some(id) => client.agent(id)?.adopt(&client.ctx)?,
         None => client.ctx.child(client.ctx.owner())?,
     };
-    let policies = params
-        .listeners
-        .iter()
-        .filter(|each| params.session_id.is_none() && listeners::is_policy(each.event));
-    let policies: Vec<_> = policies.cloned().collect();
-    let added = add(&ctx, Link::to(&client), params);
-    if added.is_ok() {
-        state.policies.lock().extend(policies);
-        state.registrations.lock().insert(registration_id.clone(), ctx);
-    } else {
+    let policies = params.listeners.iter().filter(|each| listeners::is_policy(each.event));
+    let registered = Registered { ctx: ctx.clone(), policies: policies.cloned().collect() };
+    let (all, id) = (state.registrations.clone(), registration_id.clone());
+    ctx.defer(async move { _ = all.lock().remove(&id) })?;
+    state.registrations.lock().insert(registration_id.clone(), registered);
+    let added = add(&ctx, Link::to(&client), &registration_id, params);
+    if added.is_err() {
         ctx.dispose().await;
     }
     state.started.set(added.as_ref().copied().map_err(|error| format!("{error:#}"))).ok();
     added.map(|()| Registration { registration_id })
 }
 
-fn add(ctx: &Context, link: Link, params: RegisterParams) -> Result<()> {
+fn add(ctx: &Context, link: Link, id: &str, params: RegisterParams) -> Result<()> {
     for tool in params.tools {
         ctx.require::<Tools>()?
             .register_dyn(ctx, Arc::new(tool::RemoteTool::new(link.clone(), tool)?))?;
@@ -106,10 +122,7 @@ fn add(ctx: &Context, link: Link, params: RegisterParams) -> Result<()> {
     for renderer in params.renderers {
         ctx.require::<Conversation>()?.renderers.insert(ctx, renderer.kind.clone(), renderer)?;
     }
-    params
-        .listeners
-        .into_iter()
-        .try_for_each(|listener| listeners::listen(ctx, link.clone(), listener))
+    params.listeners.iter().try_for_each(|each| listeners::listen(ctx, link.clone(), id, each))
 }
 
 fn remote_command(
@@ -153,7 +166,7 @@ async fn unregister(client: Arc<Client>, params: Registration) -> Result<Empty> 
             params.registration_id
         )
     };
-    registration.ok_or_else(unknown)?.dispose().await;
+    registration.ok_or_else(unknown)?.ctx.dispose().await;
     Ok(Empty {})
 }
 

@@ -19,8 +19,7 @@ use dsh_wire::{Connection, Framing};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::link::Link;
-use super::{PluginState, listeners};
+use super::{PluginState, stand_guard};
 use crate::client::Client;
 use crate::dispatch::Dispatcher;
 use crate::trace::traced;
@@ -100,11 +99,8 @@ async fn supervise(ctx: Context, config: Config, mut running: Arc<Client>) -> Re
         let since = Instant::now();
         running.peer.closed().await;
         tracing::warn!("the plugin `{}` stopped, and will be started again", ctx.owner());
-        // Listeners on the dead connection fail at once, which refuses all that they guard.
         let guards = ctx.child(ctx.owner())?;
-        for policy in running.plugin.policies.lock().iter() {
-            listeners::listen(&guards, Link::to(&running), policy.clone())?;
-        }
+        stand_guard(&guards, &running)?;
         running.ctx.dispose().await;
         if since.elapsed() > SLOWEST_RESTART {
             delay = FIRST_RESTART;

@@ -68,6 +68,7 @@ impl DynTool for RemoteTool {
         let params = PluginToolParams {
             session_id,
             cwd,
+            call_id: call.id.clone(),
             name: call.name.clone(),
             arguments: call.arguments.clone(),
         };

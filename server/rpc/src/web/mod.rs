@@ -37,6 +37,7 @@ impl Plugin for WebServer {
 
     async fn apply(ctx: &Context, config: Config) -> Result<()> {
         Launch::open_door(ctx, 1, move |ctx, flags| async move {
+            flags.refuse_task()?;
             let url = http::listen(&ctx, flags.port.unwrap_or(config.port)).await?;
             writeln!(std::io::stdout(), "dsh is at {url}")?;
             if !flags.no_open {

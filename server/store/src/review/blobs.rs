@@ -35,8 +35,8 @@ impl Blobs {
         Self { session, persistence, credentials: agent.ctx.lookup(), memory: Mutex::default() }
     }
 
-    fn folder_of(&self, session: &str) -> Result<Option<PathBuf>> {
-        self.persistence.as_ref().map(|store| Ok(store.folder(session)?.join(FOLDER))).transpose()
+    fn folder(&self) -> Result<Option<PathBuf>> {
+        Ok(self.session_folder()?.map(|folder| folder.join(FOLDER)))
     }
 
     pub(super) fn session_folder(&self) -> Result<Option<PathBuf>> {
@@ -73,7 +73,7 @@ impl Blobs {
 
     pub(super) fn put(&self, bytes: &[u8]) -> Result<String> {
         let name = digest(bytes);
-        match self.folder_of(&self.session)? {
+        match self.folder()? {
             None => _ = self.memory.lock().insert(name.clone(), bytes.to_vec()),
             Some(folder) if folder.join(&name).exists() => {}
             Some(folder) => self.save_as(&folder.join(&name), bytes)?,
@@ -83,7 +83,7 @@ impl Blobs {
 
     pub(super) fn get(&self, name: &str) -> Result<Vec<u8>> {
         blake3::Hash::from_hex(name).context("the log names no stored copy")?;
-        let bytes = match self.folder_of(&self.session)? {
+        let bytes = match self.folder()? {
             Some(folder) => std::fs::read(folder.join(name)).ok(),
             None => self.memory.lock().get(name).cloned(),
         };
@@ -97,20 +97,18 @@ impl Blobs {
         }
         Ok(bytes)
     }
+}
 
-    /// Gives a fork its own links to its parent's blobs, once, so that it outlives the parent.
-    pub(super) fn inherit(&self, parent: &str) -> Result<()> {
-        let Some(own) = self.folder_of(&self.session)?.filter(|own| !own.exists()) else {
-            return Ok(());
-        };
-        create(&own)?;
-        let inherited = self.folder_of(parent)?.and_then(|folder| folder.read_dir().ok());
-        for entry in inherited.into_iter().flatten().flatten() {
-            let (from, to) = (entry.path(), own.join(entry.file_name()));
-            std::fs::hard_link(&from, &to).or_else(|_| std::fs::copy(&from, &to).map(drop))?;
-        }
-        Ok(())
+/// Gives a fork its own links to its parent's blobs, so that it outlives the parent.
+pub(super) fn inherit(store: &dyn Persistence, parent: &str, child: &str) -> Result<()> {
+    let Ok(inherited) = store.folder(parent)?.join(FOLDER).read_dir() else { return Ok(()) };
+    let own = store.folder(child)?.join(FOLDER);
+    create(&own)?;
+    for entry in inherited.flatten() {
+        let (from, to) = (entry.path(), own.join(entry.file_name()));
+        std::fs::hard_link(&from, &to).or_else(|_| std::fs::copy(&from, &to).map(drop))?;
     }
+    Ok(())
 }
 
 fn replace(mut bytes: &[u8], old: &str, new: &str) -> Vec<u8> {

@@ -1,5 +1,6 @@
 //! What review puts in the session log.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use dsh_core::session::Projection;
@@ -52,6 +53,16 @@ pub(super) struct CommandsRan {
 
 impl EventData for CommandsRan {
     const TYPE: &'static str = "review/commands-ran";
+}
+
+/// A command removed these folders, which had these Unix permission bits.
+#[derive(Serialize, Deserialize)]
+pub(super) struct FoldersRemoved {
+    pub(super) modes: BTreeMap<PathBuf, u32>,
+}
+
+impl EventData for FoldersRemoved {
+    const TYPE: &'static str = "review/folders-removed";
 }
 
 /// With `chat`, it restores the history to just before the turn.

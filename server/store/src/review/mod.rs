@@ -3,6 +3,7 @@
 mod blobs;
 mod events;
 mod file;
+mod folders;
 mod ledger;
 mod lines;
 mod platform;
@@ -17,14 +18,13 @@ mod workspace;
 use std::sync::Arc;
 
 use anyhow::Result;
-use dsh_core::agent::events::AgentCreated;
-use dsh_core::agent::{Agent, Agents};
+use dsh_core::agent::Agents;
 use dsh_core::commands::{Command, Commands};
 use dsh_core::files::{Actor, DocumentChanged, FileChanged, editor_uri};
 use dsh_core::review::{Review, ReviewChanged};
+use dsh_core::session::{Persistence, SessionForked};
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
 
-use blobs::Blobs;
 use file::{Action, Delta, Image};
 use ledger::{Ledger, Step, owner_of};
 
@@ -46,7 +46,8 @@ impl Plugin for ReviewPlugin {
             record(&changed);
             Ok(())
         })?;
-        ctx.on_parallel(|created: Arc<AgentCreated>| async move { inherit(&created.agent) })?;
+        let place = ctx.clone();
+        ctx.on_parallel(move |forked: Arc<_>| std::future::ready(inherit(&place, &forked)))?;
         let agents = ctx.get::<Agents>()?;
         ctx.on(move |DocumentChanged { path }: &DocumentChanged| {
             for agent in agents.all().iter().filter(|agent| Ledger::is_watching(agent, path)) {
@@ -85,13 +86,8 @@ fn record(changed: &FileChanged) {
     }
 }
 
-fn inherit(agent: &Agent) -> Result<()> {
-    let (session, header) = (&agent.session, &agent.session.header);
-    let seed = session.events(0, header.seed_length.unwrap_or(0) as usize);
-    match &header.parent_session {
-        Some(parent) if seed.iter().any(|event| event.is::<events::Recorded>()) => {
-            Blobs::of(agent).inherit(parent)
-        }
-        _ => Ok(()),
-    }
+fn inherit(ctx: &Context, SessionForked { parent, child }: &SessionForked) -> Result<()> {
+    let has_changes = child.newest_event::<events::Recorded>().is_some();
+    let store = ctx.lookup::<dyn Persistence>().filter(|_| has_changes);
+    store.map_or(Ok(()), |store| blobs::inherit(&*store, parent, child.id()))
 }

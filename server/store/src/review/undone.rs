@@ -22,7 +22,9 @@ impl Workspace {
         let is_sweeping = match action {
             Action::Undo { .. } => true,
             Action::Resolve { action: ReviewAction::Reject, ids } => {
-                ids.is_none() || effect.after.kind == Kind::Absent
+                ids.is_none()
+                    || effect.after.kind == Kind::Absent
+                    || effect.before.kind != Kind::Text
             }
             _ => false,
         };

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use dsh_core::agent::Agent;
@@ -29,7 +28,7 @@ pub(super) struct Workspace {
     pub(super) actor: Actor,
     /// The length of the log when the user's action began.
     pub(super) began_at: u64,
-    is_local: bool,
+    pub(super) is_local: bool,
 }
 
 /// What an action does to one file.
@@ -123,6 +122,9 @@ impl Workspace {
             self.ensure_not_diverted(path).await?;
         }
         let is_set_aside = self.set_aside(path, action, &effect).await?;
+        if effect.before.kind == Kind::Absent && effect.after.kind != Kind::Absent {
+            self.restore_folders(path)?;
+        }
         let stays_text = effect.before.kind == Kind::Text
             && matches!(effect.after.kind, Kind::Text | Kind::Absent);
         if stays_text && !self.needs_exact_bytes(path, &file, &effect) {
@@ -237,20 +239,6 @@ impl Workspace {
                 self.fs.change(&self.actor, path, &mut plan).await.map(drop)
             }
             _ => Ok(()),
-        }
-    }
-
-    /// Removes the folders above a removed file that are empty, and younger than the session.
-    fn remove_new_folders(&self, path: &Path) {
-        let (roots, header) = (self.agent.roots(), &self.agent.session.header);
-        let began = UNIX_EPOCH + Duration::from_millis(header.created_at);
-        for folder in path.ancestors().skip(1).take_while(|_| self.is_local) {
-            let is_inside = roots.iter().any(|root| folder.starts_with(root) && folder != root);
-            let created = folder.metadata().and_then(|metadata| metadata.created());
-            let is_new = created.is_ok_and(|created| created + platform::CLOCK_SLACK >= began);
-            if !(is_inside && is_new && std::fs::remove_dir(folder).is_ok()) {
-                break;
-            }
         }
     }
 }

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, anyhow};
 use dsh_core::agent::{Agent, Agents};
 use dsh_core::commands::{Command, Commands};
+use dsh_core::presets::preset_of;
 use dsh_core::session::{Persistence, Sessions, age, export};
 use dsh_core::text::{code_span, markdown_text};
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
-use dsh_protocol::events::{CommandDone, CommandRun, ModelSelected, Notice};
+use dsh_protocol::events::{CommandDone, CommandRun, Notice};
 use dsh_protocol::session::{
     Choice, ClientAction, CommandResult, ExportFormat, ListParams, SessionSummary,
 };
@@ -129,8 +130,7 @@ async fn delete(owner: Context, agent: Arc<Agent>, input: String) -> Result<Comm
         agents.delete(id).await?;
         return Ok(CommandResult::done(format!("Deleted session {}.", code_span(id))));
     }
-    let successor = agents.create(agent.session.cwd()).await?;
-    agent.session.newest::<ModelSelected>().inspect(|choice| _ = successor.session.append(choice));
+    let successor = agents.create_like(&agent, &preset_of(&agent.session)).await?;
     let session_id = successor.id().to_owned();
     owner.spawn(delete_once_answered(agents, agent.session.next_seq(), agent, successor))?;
     Ok(CommandResult::done("").then(ClientAction::OpenSession { session_id }))

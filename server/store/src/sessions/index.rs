@@ -39,6 +39,12 @@ impl Index {
             .unwrap_or_else(|| Self { version: VERSION, sessions: HashMap::new() })
     }
 
+    /// A deleted session's title must not linger. Rewriting the rest would cost more, for each of
+    /// many deletions, than learning it again.
+    pub(super) fn discard(root: &Path) {
+        fs::remove_file(root.join(FILE_NAME)).ok();
+    }
+
     pub(super) fn save(&self, root: &Path) {
         let replace = || -> Result<_> {
             let mut draft = tempfile::NamedTempFile::new_in(root)?;

@@ -70,14 +70,6 @@ pub(super) fn ids(root: &Path) -> Result<Vec<String>> {
     Ok(newest_first(root)?.into_iter().map(|log| log.id).collect())
 }
 
-/// A deleted session's title must not linger in the cache.
-pub(super) fn forget(root: &Path, id: &str) {
-    let mut index = Index::load(root);
-    if index.sessions.remove(id).is_some() {
-        index.save(root);
-    }
-}
-
 fn parse_cursor(cursor: &str) -> Result<(u64, &str)> {
     let rank = cursor.split_once('.').and_then(|(time, id)| Some((time.parse().ok()?, id)));
     rank.ok_or_else(|| fail!("INVALID_CURSOR", "pass the `cursor` of the previous page, or none"))

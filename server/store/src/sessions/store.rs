@@ -17,6 +17,7 @@ use dsh_protocol::session::{ListParams, SessionList};
 use tokio::task::spawn_blocking;
 
 use super::file::{self, LogFile};
+use super::index::Index;
 use super::listing;
 use super::parse::{self, Parsed};
 
@@ -156,7 +157,7 @@ impl Persistence for JsonlStore {
 
     async fn delete(&self, id: &str) -> Result<()> {
         let (root, place) = (self.root.clone(), Place::new(&self.root, id)?);
-        spawn_blocking(move || place.delete().map(|()| listing::forget(&root, &place.id))).await?
+        spawn_blocking(move || place.delete().map(|()| Index::discard(&root))).await?
     }
 
     fn folder(&self, id: &str) -> Result<PathBuf> {

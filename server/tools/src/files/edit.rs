@@ -8,7 +8,7 @@ use dsh_core::tools::{Access, Call, Output, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::line_ends::{line_end_near, occurrences, with_line_ends_of, with_line_feeds};
+use super::line_ends::{line_ends_near, occurrences, with_line_ends_of, with_line_feeds};
 use super::nearest::explain_miss;
 use super::write::report;
 
@@ -67,7 +67,7 @@ impl Tool for Edit {
                 ));
             }
             count = ranges.len();
-            Ok(Change::Splice(ranges.into_iter().map(|range| replace(text, range, &new)).collect()))
+            Ok(Change::Splice(replace(text, ranges, &new)))
         };
         let changed = fs.change(&Actor::Tool(call.clone()), &path, &mut plan).await?;
         let summary = match count {
@@ -78,9 +78,13 @@ impl Tool for Edit {
     }
 }
 
-fn replace(text: &str, range: Range<usize>, new: &str) -> Splice {
-    let end = new.contains('\n').then(|| line_end_near(text, range.start)).flatten();
-    Splice { text: with_line_ends_of(&text[range.clone()], new, end.unwrap_or("\n")), range }
+fn replace(text: &str, ranges: Vec<Range<usize>>, new: &str) -> Vec<Splice> {
+    let mut end_near = line_ends_near(text);
+    let splice = |range: Range<usize>| {
+        let end = end_near(range.start).unwrap_or("\n");
+        Splice { text: with_line_ends_of(&text[range.clone()], new, end), range }
+    };
+    ranges.into_iter().map(splice).collect()
 }
 
 fn find_only(text: &str, old: &str, name: &str) -> Result<Option<Range<usize>>> {

@@ -52,9 +52,8 @@ type LastKnown = Mutex<HashMap<PathBuf, Vec<Diagnostic>>>;
 async fn around_edit(event: Execute, next: Next<Execute>, wait: Duration) -> Result<Output> {
     let call = event.call.clone();
     let documents = (call.access == Access::Write).then(|| documents_of(&call.agent)).flatten();
-    let (Some(documents), Some(path)) = (documents, target(&call).await) else {
-        return next.run(event).await;
-    };
+    let Some(documents) = documents else { return next.run(event).await };
+    let Some(path) = target(&call).await else { return next.run(event).await };
     // No language server sees a file that is not open.
     let before = match documents.buffer(&path) {
         Some(_) => errors(&*documents, &call, &path, Duration::ZERO).await,
@@ -81,7 +80,7 @@ async fn around_edit(event: Execute, next: Next<Execute>, wait: Duration) -> Res
 }
 
 async fn target(call: &Call) -> Option<PathBuf> {
-    let path = call.arguments["file_path"].as_str().filter(|_| call.access == Access::Write)?;
+    let path = call.arguments["file_path"].as_str()?;
     call.agent.ctx.lookup::<dyn Fs>()?.resolve(&call.agent, path).await.ok()
 }
 

@@ -12,13 +12,17 @@ pub(super) fn with_line_feeds(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// The end of the line that holds byte `at`, or else of the line above. A lone CR counts only in
-/// a file that has no LF.
-pub(super) fn line_end_near(text: &str, at: usize) -> Option<&'static str> {
-    match text[at..].find('\n').map(|found| at + found).or_else(|| text[..at].rfind('\n')) {
-        Some(feed) if text[..feed].ends_with('\r') => Some("\r\n"),
-        Some(_) => Some("\n"),
-        None => text.contains('\r').then_some("\r"),
+/// For rising offsets: the end of the line that holds that byte, or else of the line above. A lone
+/// CR counts only in a file that has no LF.
+pub(super) fn line_ends_near(text: &str) -> impl FnMut(usize) -> Option<&'static str> {
+    let last = text.rfind('\n');
+    let lone = (last.is_none() && text.contains('\r')).then_some("\r");
+    let mut next = None;
+    move |at| {
+        let Some(last) = last else { return lone };
+        let at = at.min(last);
+        next = next.filter(|feed| *feed >= at).or_else(|| Some(at + text[at..].find('\n')?));
+        next.map(|feed| if text[..feed].ends_with('\r') { "\r\n" } else { "\n" })
     }
 }
 

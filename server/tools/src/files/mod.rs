@@ -7,6 +7,7 @@ mod nearest;
 mod read;
 mod read_before_edit;
 mod search;
+mod seen;
 mod write;
 
 use anyhow::Result;

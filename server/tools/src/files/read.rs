@@ -3,7 +3,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use dsh_core::files::{Actor, Disk, Fs, Window, numbered, shown_path};
+use dsh_core::files::{Actor, Disk, Fs, READ_BYTES, READ_LINES, Window, numbered, shown_path};
 use dsh_core::tools::{Access, Call, Output, Tool};
 use dsh_core::{fail, failure_of};
 use dsh_protocol::events::ToolMeta;
@@ -11,9 +11,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::unless_stopped;
-
-const MAX_LINES: usize = 2000;
-const MAX_BYTES: usize = 51_200;
 
 pub(super) struct Read;
 
@@ -38,8 +35,8 @@ impl Tool for Read {
         let fs = call.agent.ctx.require::<dyn Fs>()?;
         let path = fs.resolve(&call.agent, &args.file_path).await?;
         let first = args.offset.unwrap_or(1).max(1);
-        let lines = args.limit.filter(|limit| *limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
-        let window = Window { first, lines, bytes: MAX_BYTES };
+        let lines = args.limit.filter(|limit| *limit > 0).unwrap_or(READ_LINES).min(READ_LINES);
+        let window = Window { first, lines, bytes: READ_BYTES };
         let actor = Actor::Tool(call.clone());
         let excerpt = match unless_stopped(call, fs.read_lines(&actor, &path, window)).await {
             Err(error) if failure_of(&error).code == "FS_NOT_FOUND" => {

@@ -1,23 +1,19 @@
 //! The model may change only what it has seen. The user's work elsewhere in a file does not stop
 //! an edit, but it does stop an overwrite.
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use dsh_core::fail;
 use dsh_core::files::{
-    Actor, Change, FileChanged, FileObserved, FsIntent, LINE_CHARS, Splice, apply_splices,
-    is_blank, lines_around, lines_of, minimal_splices, shown_path, unified_diff, without_line_end,
+    Actor, Change, FileChanged, FileObserved, FsIntent, LINE_CHARS, Splice, WHOLE_READ_BYTES,
+    count_line_ends, is_blank, lines_around, lines_of, shown_path, unified_diff, without_line_end,
 };
 use dsh_kernel::{Context, Next, NoConfig, Plugin};
-use parking_lot::Mutex;
 
-/// A session's copies of what it saw cost at most this; then the oldest are dropped.
-const REMEMBERED_BYTES: usize = 16 << 20;
-const ALL_LINES: Range<u64> = 0..u64::MAX;
+use super::seen::{ALL_LINES, Memory};
+
 const SHOWN_DIFF_BYTES: usize = 8000;
 /// Each check searches the file, and a wholesale replacement means every occurrence anyway.
 const CHECKED_SPLICES: usize = 100;
@@ -30,9 +26,15 @@ impl Plugin for ReadBeforeEdit {
     type Config = NoConfig;
 
     async fn apply(ctx: &Context, _: NoConfig) -> Result<()> {
-        ctx.on(observe)?;
+        ctx.on(|FileObserved { actor, path, text, lines }: &FileObserved| {
+            Memory::of(actor).lock().observe(path, text.clone(), lines.clone());
+        })?;
         ctx.on_parallel(|event: Arc<FileChanged>| async move {
-            follow(&event);
+            let FileChanged { actor, path, before, after } = &*event;
+            if let Actor::Tool(_) = actor {
+                let before = before.as_deref().unwrap_or_default();
+                Memory::of(actor).lock().follow(path, before, after.clone());
+            }
             Ok(())
         })?;
         Ok(ctx.wrap(|intent: FsIntent, next: Next<FsIntent>| async move {
@@ -40,96 +42,6 @@ impl Plugin for ReadBeforeEdit {
             next.run(intent).await
         })?)
     }
-}
-
-#[derive(Default)]
-struct Seen {
-    /// The file when the model last looked, if that is still remembered.
-    text: Option<Arc<str>>,
-    /// Which lines of that text it was shown.
-    lines: Vec<Range<u64>>,
-    age: u64,
-}
-
-impl Seen {
-    fn first_unseen_line(&self) -> Option<u64> {
-        let mut lines = self.lines.clone();
-        lines.sort_by_key(|range| range.start);
-        let next = |end: u64, range: &Range<u64>| {
-            if range.start <= end { end.max(range.end) } else { end }
-        };
-        let end = lines.iter().fold(0, next);
-        let total = self.text.as_deref().map_or(u64::MAX, |text| lines_of(text).count() as u64);
-        (end < total).then_some(end.saturating_add(1))
-    }
-}
-
-/// Kept in memory only: after a resume the model reads again.
-#[derive(Default)]
-struct Memory {
-    files: HashMap<PathBuf, Seen>,
-    clock: u64,
-    bytes: usize,
-}
-
-impl Memory {
-    fn of(actor: &Actor) -> Arc<Mutex<Self>> {
-        actor.agent().session.local()
-    }
-
-    fn remember(&mut self, path: PathBuf, text: Option<Arc<str>>, lines: Vec<Range<u64>>) {
-        let size = |text: &Option<Arc<str>>| text.as_ref().map_or(0, |text| text.len());
-        self.clock += 1;
-        self.bytes += size(&text);
-        let old = self.files.insert(path, Seen { text, lines, age: self.clock });
-        self.bytes -= old.map_or(0, |old| size(&old.text));
-        while self.bytes > REMEMBERED_BYTES {
-            let kept = self.files.values_mut().filter(|seen| seen.text.is_some());
-            let Some(oldest) = kept.min_by_key(|seen| seen.age) else { break };
-            self.bytes -= size(&oldest.text.take());
-        }
-    }
-}
-
-fn observe(event: &FileObserved) {
-    let memory = Memory::of(&event.actor);
-    let mut memory = memory.lock();
-    let same = memory.files.get(&event.path).filter(|seen| seen.text == event.text);
-    let mut lines = same.map(|seen| seen.lines.clone()).unwrap_or_default();
-    if !lines.contains(&event.lines) {
-        lines.push(event.lines.clone());
-    }
-    memory.remember(event.path.clone(), event.text.clone(), lines);
-}
-
-/// The model knows the outcome of its own change only as far as it knew the text before.
-fn follow(event: &FileChanged) {
-    let Actor::Tool(_) = event.actor else { return };
-    let memory = Memory::of(&event.actor);
-    let mut memory = memory.lock();
-    let seen = memory.files.get(&event.path);
-    let (before, after) = (event.before.as_deref().unwrap_or_default(), event.after.clone());
-    let knew_all = is_blank(before) || seen.is_some_and(|seen| seen.first_unseen_line().is_none());
-    let text = match (seen.and_then(|seen| seen.text.as_deref()), after) {
-        (Some(known), Some(after)) if known != before && !is_blank(before) => {
-            Some(as_known(known, before, &after).into())
-        }
-        (_, after) => after,
-    };
-    memory.remember(event.path.clone(), text, knew_all.then_some(ALL_LINES).into_iter().collect());
-}
-
-/// `after` without the changes that others had made between `known` and `before`.
-fn as_known(known: &str, before: &str, after: &str) -> String {
-    let own = minimal_splices(before, after);
-    let mut splices = minimal_splices(before, known);
-    splices.retain(|Splice { range, .. }| {
-        let next = own.partition_point(|own| own.range.end <= range.start);
-        own.get(next).is_none_or(|own| range.end <= own.range.start)
-    });
-    splices.extend(own);
-    splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
-    apply_splices(before, &splices)
 }
 
 fn check(intent: &FsIntent) -> Result<()> {
@@ -141,13 +53,13 @@ fn check(intent: &FsIntent) -> Result<()> {
     }
     let (memory, name) = (Memory::of(&intent.actor), shown_path(&call.agent, &intent.path));
     let mut memory = memory.lock();
-    let Some(seen) = memory.files.get(&intent.path) else {
+    let Some(seen) = memory.get(&intent.path) else {
         return Err(fail!(
             "FS_NOT_OBSERVED",
             "{name} exists, and you have not read it. Read it first."
         ));
     };
-    let older = seen.text.clone().filter(|text| text != current);
+    let older = seen.known().filter(|text| *text != current).cloned();
     match (&*intent.change, older) {
         (Change::Keep, _) | (Change::Splice(_), None) => Ok(()),
         (Change::Splice(splices), Some(older)) => {
@@ -157,9 +69,16 @@ fn check(intent: &FsIntent) -> Result<()> {
             else {
                 return Ok(());
             };
-            let lines =
-                lines_around(current, range.start, lines_of(&current[range.clone()]).count());
-            memory.remember(intent.path.clone(), Some(current.clone()), Vec::new());
+            let (first, count) = (
+                count_line_ends(&current[..range.start]),
+                lines_of(&current[range.clone()]).count(),
+            );
+            memory.observe(
+                &intent.path,
+                Some(current.clone()),
+                first as u64..(first + count) as u64,
+            );
+            let lines = lines_around(current, range.start, count);
             Err(fail!(
                 "FS_STALE_VERSION",
                 "that part of {name} has changed since you read it, so nothing changed. It is now:\n{lines}"
@@ -175,6 +94,10 @@ fn check(intent: &FsIntent) -> Result<()> {
                 "FS_NOT_OBSERVED",
                 "{name} may hold text that you have not seen, from line {line} on. Read it, or use `edit`."
             )),
+            Some(_) if current.len() as u64 > WHOLE_READ_BYTES => Err(fail!(
+                "FS_TOO_LARGE",
+                "{name} is too large to replace whole. Use `edit`, or a command."
+            )),
             Some(_) => {
                 Err(fail!("FS_NOT_OBSERVED", "read all of {name} again first, or use `edit`."))
             }
@@ -182,7 +105,7 @@ fn check(intent: &FsIntent) -> Result<()> {
         (Change::Write(_) | Change::Delete, Some(older)) => {
             let diff = unified_diff(&older, current);
             let advice = if diff.len() <= SHOWN_DIFF_BYTES && seen.first_unseen_line().is_none() {
-                memory.remember(intent.path.clone(), Some(current.clone()), vec![ALL_LINES]);
+                memory.observe(&intent.path, Some(current.clone()), ALL_LINES);
                 format!("Keep these changes in what you write:\n{diff}")
             } else {
                 "Read it again.".to_owned()

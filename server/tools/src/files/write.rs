@@ -8,7 +8,7 @@ use dsh_protocol::events::ToolMeta;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::line_ends::{line_end_near, with_line_ends_of};
+use super::line_ends::{line_ends_near, with_line_ends_of};
 
 /// The log keeps each tool card's diff, so a huge one is cut.
 const CARD_DIFF_BYTES: usize = 64 << 10;
@@ -33,7 +33,7 @@ impl Tool for Write {
         let path = fs.resolve(&call.agent, &args.file_path).await?;
         let mut plan = |file: Option<&FileText>| {
             Ok(Change::Write(
-                match file.and_then(|file| Some((file, line_end_near(&file.text, 0)?))) {
+                match file.and_then(|file| Some((file, line_ends_near(&file.text)(0)?))) {
                     Some((file, end)) => with_line_ends_of(
                         &file.text,
                         args.content.trim_start_matches('\u{feff}'),

@@ -20,6 +20,7 @@ use super::sight::Standing;
 
 /// Outside the review's snapshots, so that a save is not taken for the command's work.
 const PRIORITY: i32 = -20;
+const NAMED_FILES: usize = 20;
 
 pub(super) fn register(ctx: &Context, files: Arc<Files>) -> Result<()> {
     Ok(ctx.with_priority(PRIORITY).wrap(move |event, next| around(files.clone(), event, next))?)
@@ -54,7 +55,11 @@ async fn around(files: Arc<Files>, event: Execute, next: Next<Execute>) -> Resul
             found.as_ref().is_ok_and(|found| *found == standing)
                 && roots.iter().any(|root| path.starts_with(root))
         });
-        let names: Vec<_> = found.map(|(path, _)| shown_path(&agent, path)).collect();
+        let mut names: Vec<_> = found.map(|(path, _)| shown_path(&agent, path)).collect();
+        if names.len() > NAMED_FILES {
+            let more = names.split_off(NAMED_FILES).len();
+            names.push(format!("and {more} more"));
+        }
         notes.extend((!names.is_empty()).then(|| format!("{sentence}: {}", names.join(", "))));
     }
     notes.into_iter().for_each(|note| output.note(note));

@@ -92,7 +92,7 @@ impl Place<'_> {
         if draft.changed.after.is_none() {
             return self.delete(sight, draft).await;
         }
-        let Some(open) = &sight.open else { return self.land_on_disk(sight, draft).await };
+        let Some(open) = &sight.open else { return self.land_on_disk(actor, sight, draft).await };
         let can_save = !open.is_stock()
             && sight.standing == Standing::Saved
             && sight.disk.as_ref().is_some_and(|disk| {
@@ -104,14 +104,16 @@ impl Place<'_> {
             sight.standing != Standing::Saved || open.is_stock() && sight.file.is_some();
         match can_save || only_in_buffer {
             true => self.land_in_buffer(actor, sight, open, draft, can_save).await,
-            false => self.land_on_disk(sight, draft).await,
+            false => self.land_on_disk(actor, sight, draft).await,
         }
     }
 
-    async fn land_on_disk(&self, sight: &Sight, draft: &Draft) -> Result<bool> {
+    async fn land_on_disk(&self, actor: &Actor, sight: &Sight, draft: &Draft) -> Result<bool> {
         let empty = Decoded::new(Vec::new(), self.encoding);
         let bytes = sight.disk.as_ref().unwrap_or(&empty).splice(&draft.splices, draft.after())?;
-        let options = WriteOptions { expected: sight.stat, mode: None };
+        // The user may undo what a command did to a file that is marked read-only.
+        let mode = sight.stat.filter(|_| matches!(actor, Actor::User(_))).map(|stat| stat.mode);
+        let options = WriteOptions { expected: sight.stat, mode };
         if !self.disk.write(self.path, bytes, options).await? {
             return Ok(false);
         }
@@ -128,7 +130,7 @@ impl Place<'_> {
         let Some(old) = &sight.disk else {
             return self.disk.remove(self.path).await.map(|()| false);
         };
-        let options = WriteOptions { expected: now.stat, mode: None };
+        let options = WriteOptions { expected: now.stat, mode };
         self.disk.write(self.path, old.bytes.clone(), options).await?;
         Ok(false)
     }

@@ -11,9 +11,8 @@ use dsh_core::agent::Agent;
 use dsh_core::files::{
     Actor, Change, Changed, Disk, Excerpt, Expect, FileChanged, FileObserved, FileText, Fs,
     FsAccess, FsIntent, GlobQuery, Globbed, GrepQuery, Grepped, MAX_EDIT_BYTES, Plan, RawFile,
-    Walk, Window, WriteOptions, shown_path,
+    WHOLE_READ_BYTES, Walk, Window, WriteOptions, secrets_of, shown_path,
 };
-use dsh_core::safety::Safety;
 use dsh_core::{fail, failure_of};
 use dsh_kernel::{Context, Plugin};
 use encoding_rs::{Encoding, UTF_8};
@@ -28,9 +27,6 @@ use super::codec::is_binary;
 use super::documents::Buffers;
 use super::sight::{Place, Sight, Standing};
 use super::window::excerpt_of;
-
-/// Lines of a longer file are streamed from the disk.
-const WHOLE_READ_BYTES: u64 = 1 << 20;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -288,11 +284,8 @@ impl Fs for Files {
         query.encoding = (self.encoding != UTF_8).then(|| self.encoding.name().to_owned());
         let allowed = query.walk.roots.clone();
         let mut found = agent.ctx.require::<dyn Disk>()?.grep(query).await?;
-        if let Some(is_secret) =
-            agent.ctx.lookup::<dyn Safety>().map(|safety| safety.secrets(agent))
-        {
-            found.files.retain(|file| allowed.contains(&file.path) || !is_secret(&file.path));
-        }
+        let is_secret = secrets_of(agent);
+        found.files.retain(|file| allowed.contains(&file.path) || !is_secret(&file.path));
         Ok(found)
     }
 }

@@ -12,8 +12,8 @@ use std::time::SystemTime;
 use anyhow::Result;
 use dsh_core::fail;
 use dsh_core::files::{
-    FileMatches, GlobQuery, Globbed, GrepQuery, Grepped, Walk, count_line_ends, ignore_top,
-    is_wholly_ignored, walk_from, without_line_end,
+    FileMatches, GlobQuery, Globbed, GrepQuery, Grepped, VERSION_CONTROL, Walk, count_line_ends,
+    ignore_top, is_wholly_ignored, walk_from, without_line_end,
 };
 use dsh_core::text::shorten;
 use grep_matcher::Matcher;
@@ -24,8 +24,6 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::include::Include;
-
-const VERSION_CONTROL: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
 
 /// Where a visited file's content is.
 #[derive(Clone, Copy)]
@@ -195,7 +193,12 @@ where
     let include = &walk.include.as_deref().map(Include::new).transpose()?;
     let mut roots: Vec<&PathBuf> = walk.roots.iter().collect();
     roots.sort();
-    roots.dedup_by(|inner, outer| inner.starts_with(outer));
+    roots.dedup();
+    let all = roots.clone();
+    roots.retain(|inner| {
+        let mut outer = all.iter().filter(|outer| *outer != inner && inner.starts_with(outer));
+        outer.all(|outer| is_wholly_ignored(ignore_top(outer, outer), inner))
+    });
     let wanted = &|path: &Path| include.as_ref().is_none_or(|glob| glob.matches(path, &walk.roots));
     let unsaved: &HashMap<_, _> =
         &walk.unsaved.iter().map(|(path, text)| (path.as_os_str(), &**text)).collect();
@@ -236,7 +239,7 @@ where
 /// Starts where the ignore files start to count, and goes straight down to `root`. Whoever names
 /// something that is ignored wants all of it.
 fn walker(root: &Path, workspace: &[PathBuf]) -> WalkBuilder {
-    let holder = workspace.iter().find(|folder| root.starts_with(folder));
+    let holder = workspace.iter().filter(|folder| root.starts_with(folder)).max();
     let top = ignore_top(root, holder.map_or(root, PathBuf::as_path));
     let heeds_rules = root.is_dir()
         && (holder.is_some_and(|holder| holder == root) || !is_wholly_ignored(top, root));

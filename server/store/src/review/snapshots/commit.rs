@@ -9,9 +9,10 @@ use dsh_core::agent::Agent;
 use dsh_core::files::{Fs, documents_of};
 
 use super::Config;
-use super::tree::{Content, Difference, Entry, Skip};
+use super::entry::{Content, Difference, Entry, Skip};
 use super::windows::{Seen, Window};
 use crate::review::blobs::digest;
+use crate::review::events::FoldersRemoved;
 use crate::review::file::{Action, Delta, Image, Kind, Spelling};
 use crate::review::ledger::{Ledger, Step};
 use crate::review::lines::same_but_for_line_ends;
@@ -65,6 +66,12 @@ pub(super) fn commit(
     let has_lost_a_file = differences
         .values()
         .any(|each| each.after.is_none() && each.before.as_ref().and_then(Entry::skip).is_some());
+    let folders = differences.iter().filter(|(path, _)| path.to_str().is_some());
+    let modes: BTreeMap<_, _> =
+        folders.filter_map(|(path, each)| Some((path.clone(), each.folder_mode?))).collect();
+    if !modes.is_empty() {
+        owner.session.append(&FoldersRemoved { modes });
+    }
     let mut missed = BTreeMap::<_, Vec<_>>::new();
     for (path, difference) in differences {
         // Removing an old file under a new name would destroy what may be its only copy.
@@ -109,6 +116,7 @@ pub(super) fn commit(
 pub(super) fn background(owner: &Agent, window: &Window) -> Option<String> {
     let Seen { mut differences, written, .. } = std::mem::take(&mut *window.seen.lock());
     differences.retain(|_, each| each.before.as_ref().and_then(Entry::skip) != Some(Skip::Ignored));
+    differences.retain(|_, each| each.before.is_some() || each.after.is_some());
     let paths: Vec<_> =
         differences.into_keys().filter(|path| !written.contains_key(path)).collect();
     (!paths.is_empty()).then(|| sentence(owner, &paths, BACKGROUND))

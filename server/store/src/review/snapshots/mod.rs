@@ -1,6 +1,7 @@
 //! Gives review the before-images of what commands change.
 
 mod commit;
+mod entry;
 mod pack;
 mod tree;
 mod watcher;
@@ -11,10 +12,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use dsh_core::agent::Agent;
-use dsh_core::files::{Disk, DocumentSaved, Documents, FileChanged};
+use dsh_core::files::{Disk, DocumentSaved, Documents, FileChanged, secrets_of};
 use dsh_core::launch::Home;
 use dsh_core::process::Jobs;
-use dsh_core::safety::Safety;
 use dsh_core::terminals::Terminals;
 use dsh_core::text::markdown_text;
 use dsh_core::tools::{Access, Call, Execute, Output, PostExecute};
@@ -159,10 +159,7 @@ async fn begin(
     let trees = match snapshots.covered(&window) {
         Some(trees) => trees,
         None => {
-            let secrets = match agent.ctx.lookup::<dyn Safety>() {
-                Some(safety) => safety.secrets(agent),
-                None => Arc::new(|_: &_| false),
-            };
+            let secrets = secrets_of(agent);
             let (snapshots, window) = (snapshots.clone(), window.clone());
             spawn_blocking(move || snapshots.cover(&window, &secrets)).await??
         }

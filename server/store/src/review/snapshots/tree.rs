@@ -5,67 +5,29 @@ use std::ffi::OsString;
 use std::fs::Metadata;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::Result;
-use dsh_core::files::{ignore_top, walk_from};
+use dsh_core::files::{VERSION_CONTROL, ignore_top, walk_from};
 use dsh_core::safety::SecretTest;
 use ignore::IncrementalIgnore;
 
 use super::Config;
-use super::pack::{Copy, Pack};
+use super::entry::{Content, Difference, Entry, Skip, Stamp};
+use super::pack::Pack;
 use super::watcher::Watcher;
 use crate::review::platform;
 
-const VERSION_CONTROL: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
 const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
 /// A second change this soon after the first may leave a file's times as they were.
 const COARSEST_FILE_TIME: Duration = Duration::from_secs(2);
-
-/// Why a file has no copy.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Skip {
-    Secret,
-    Ignored,
-    TooLarge,
-    Full,
-    Unreadable,
-}
-
-#[derive(Clone)]
-pub(super) enum Content {
-    Copy(Copy),
-    Link(PathBuf),
-    Skipped(Skip),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Stamp {
-    pub(super) inode: u64,
-    pub(super) mode: Option<u32>,
-    pub(super) created: Option<SystemTime>,
-    size: u64,
-    changed: SystemTime,
-}
-
-#[derive(Clone)]
-pub(super) struct Entry {
-    pub(super) stamp: Stamp,
-    pub(super) content: Content,
-    /// Whether any further change must show in the stamp.
-    settled: bool,
-}
-
-#[derive(Clone)]
-pub(super) struct Difference {
-    pub(super) path: PathBuf,
-    pub(super) before: Option<Entry>,
-    pub(super) after: Option<Entry>,
-}
+/// Larger files are copied last, so that a snapshot that fills up leaves out the fewest.
+const SMALL_BYTES: u64 = 16 << 10;
 
 #[derive(Default)]
 struct Folder {
     inode: u64,
+    mode: Option<u32>,
     watch: Option<i32>,
     files: HashMap<OsString, Entry>,
     folders: HashSet<OsString>,
@@ -92,37 +54,6 @@ pub(super) struct Tree {
     pack: Pack,
     live_bytes: u64,
     entries: usize,
-}
-
-impl Entry {
-    /// All that is known of an ignored file or folder is that it was there.
-    fn ignored() -> Self {
-        let changed = SystemTime::UNIX_EPOCH;
-        let stamp = Stamp { inode: 0, mode: None, created: None, size: 0, changed };
-        Self { stamp, content: Content::Skipped(Skip::Ignored), settled: true }
-    }
-
-    pub(super) fn skip(&self) -> Option<Skip> {
-        if let Content::Skipped(skip) = self.content { Some(skip) } else { None }
-    }
-
-    pub(super) fn bytes(&self) -> u64 {
-        if let Content::Copy(copy) = &self.content { copy.length } else { 0 }
-    }
-
-    pub(super) fn hash(&self) -> Option<blake3::Hash> {
-        if let Content::Copy(copy) = &self.content { Some(copy.hash) } else { None }
-    }
-
-    pub(super) fn is_like(&self, other: &Self) -> bool {
-        match (&self.content, &other.content) {
-            (Content::Copy(a), Content::Copy(b)) => {
-                a.hash == b.hash && self.stamp.mode == other.stamp.mode
-            }
-            (Content::Link(a), Content::Link(b)) => a == b,
-            _ => self.stamp == other.stamp,
-        }
-    }
 }
 
 impl Tree {
@@ -191,14 +122,20 @@ impl Tree {
 
     fn work(&mut self, is_adopting: bool) {
         self.is_adopting = is_adopting;
+        let mut large = Vec::new();
         while let Some(path) = self.queue.pop_first().filter(|_| !self.has_given_up()) {
             match path.symlink_metadata() {
                 Ok(metadata) if path == self.root => self.enter(&path, &metadata),
+                Ok(file) if is_adopting && file.is_file() && file.len() > SMALL_BYTES => {
+                    large.push((path, file));
+                }
                 Ok(metadata) => _ = self.look_at(&path, &metadata),
                 Err(error) if is_absence(error.kind()) => self.forget(&path),
                 Err(_) => {}
             }
         }
+        large.sort_by_key(|(_, file)| file.len());
+        large.iter().for_each(|(path, file)| _ = self.look_at(path, file));
         if self.has_given_up() {
             (self.watcher, self.folders, self.unwatched, self.queue) = Default::default();
             self.differences.clear();
@@ -245,11 +182,12 @@ impl Tree {
     fn enter(&mut self, path: &Path, metadata: &Metadata) {
         let inode = platform::inode(metadata);
         let known = self.folders.get(path).map(|folder| folder.inode);
+        self.entries += usize::from(known.is_none());
+        let folder = self.folders.entry(path.to_owned()).or_default();
+        folder.mode = platform::mode(metadata);
         if known == Some(inode) && !self.unwatched.contains(path) {
             return;
         }
-        self.entries += usize::from(known.is_none());
-        let folder = self.folders.entry(path.to_owned()).or_default();
         // The watch comes before the listing, so that nothing falls between the two.
         if let Some(watcher) = &mut self.watcher {
             let old = folder.watch;
@@ -286,8 +224,7 @@ impl Tree {
         self.live_bytes += after.bytes();
         self.entries += usize::from(before.is_none());
         if !self.is_adopting && !before.as_ref().is_some_and(|before| before.is_like(&after)) {
-            let (path, after) = (path.to_owned(), Some(after.clone()));
-            self.differences.push(Difference { path, before, after });
+            self.differences.push(Difference::new(path.to_owned(), before, Some(after.clone())));
         }
         self.parent_of(path)?.files.insert(path.file_name()?.to_owned(), after);
         None
@@ -345,13 +282,15 @@ impl Tree {
             folders.extend(folder.folders.iter().map(|name| path.join(name)));
             ignored.extend(folder.ignored.iter().map(|name| path.join(name)));
             files.extend(folder.files.into_iter().map(|(name, entry)| (path.join(name), entry)));
+            let removed = Difference::new(path, None, None);
+            self.differences.push(Difference { folder_mode: folder.mode, ..removed });
         }
         for (path, entry) in files {
             self.entries -= 1;
             self.live_bytes -= entry.bytes();
-            self.differences.push(Difference { path, before: Some(entry), after: None });
+            self.differences.push(Difference::new(path, Some(entry), None));
         }
-        let gone = |path| Difference { path, before: Some(Entry::ignored()), after: None };
+        let gone = |path| Difference::new(path, Some(Entry::ignored()), None);
         self.differences.extend(ignored.into_iter().map(gone));
         if path == self.root {
             self.unwatched.insert(path.to_owned());

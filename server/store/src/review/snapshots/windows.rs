@@ -10,7 +10,8 @@ use dsh_core::safety::SecretTest;
 use parking_lot::Mutex;
 
 use super::Config;
-use super::tree::{Difference, Tree};
+use super::entry::Difference;
+use super::tree::Tree;
 
 /// Sessions of one process share the copy of a root. It goes with the last of them.
 pub(super) type SharedTree = Arc<Mutex<Tree>>;
@@ -140,6 +141,7 @@ fn hand_out(difference: &Difference, windows: &[Arc<Window>]) {
         let mut seen = window.seen.lock();
         let known = seen.differences.entry(path.clone()).or_insert_with(|| difference.clone());
         known.after = difference.after.clone();
+        known.folder_mode = known.folder_mode.or(difference.folder_mode);
         seen.contested.extend(is_contested.then(|| path.clone()));
     }
 }
