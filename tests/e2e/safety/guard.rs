@@ -15,6 +15,10 @@ mkfifo pipe; echo piped > pipe & cat pipe; wait; (echo own > /dev/stdout) > log;
 cp /bin/echo run; ./run ran; tar cf "$TMPDIR/t" a; mkdir out; tar xf "$TMPDIR/t" -C out; rm -r copy
 python3 -c 'import tempfile; tempfile.TemporaryFile(dir=".").write(b"x")'
 seq 200 | xargs -P 4 -I N sh -c 'echo N > c/N && rm c/N'
+ln -s nowhere/f lost; echo > lost
+perl -e 'use Errno; $inner = fork; for (1..100) { # One makes a folder just as the other needs it.
+    if ($inner) { until (mkdir "r$_/x") { $!{ENOENT} or kill(9, $inner), die $! } }
+    else { mkdir "r$_"; select(undef, undef, undef, 0.001) until -d "r$_/x" } } wait'; rm -r r[0-9]*
 find . -mindepth 1 \( -type d -printf '%p %M\n' -o -printf '%p %M %n %s %l\n' \) | sort
 "#;
 

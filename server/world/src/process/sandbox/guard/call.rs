@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::io::IoSliceMut;
+use std::io::{ErrorKind, IoSliceMut};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -54,6 +54,17 @@ pub(super) enum Call {
     /// `openat2` or io_uring, which programs do without, since older kernels lack them.
     Unchecked,
 }
+
+/// Why there is nothing to judge.
+pub(super) enum Unresolved {
+    /// A folder on the way is missing, below this canonical one.
+    NoFolder {
+        below: PathBuf,
+    },
+    Other,
+}
+
+type Resolved<T> = Result<T, Unresolved>;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -133,29 +144,26 @@ pub(super) fn watched(only_new: bool) -> Result<BTreeMap<i64, Vec<SeccompRule>>>
 }
 
 impl Call {
-    /// `None` if there is nothing to judge, as when a folder on the way is missing.
-    pub(super) fn decode(pid: u32, data: &libc::seccomp_data) -> Option<Self> {
+    pub(super) fn decode(pid: u32, data: &libc::seccomp_data) -> Resolved<Self> {
         let mut all = SIGNATURES.iter().chain(OLD_SIGNATURES);
-        let &(_, kind, has_folders, count) =
-            all.find(|signature| signature.0 == libc::c_long::from(data.nr))?;
+        let signature = all.find(|signature| signature.0 == libc::c_long::from(data.nr));
+        let &(_, kind, has_folders, count) = signature.ok_or(Unresolved::Other)?;
         let mut next = Arguments { pid, has_folders, rest: data.args[..count].iter() };
-        Some(match kind {
+        Ok(match kind {
             Kind::Open => Self::open(pid, &next.path()?, next.int() as i32, next.int())?,
             Kind::Unchecked => Self::Unchecked,
             Kind::Truncate => {
                 Self::Truncate { path: target_of(pid, &next.path()?)?, length: next.number() }
             }
-            Kind::Chmod => Self::Chmod { path: next.path()?.canonicalize().ok()? },
+            Kind::Chmod => Self::Chmod { path: existing(&next.path()?)? },
             Kind::Mkdir => Self::MakeFolder { path: next.name()?, mode: next.int() },
             Kind::Mknod => Self::MakeNode { path: next.name()? },
             Kind::Symlink => Self::Symlink { text: next.text()?, path: next.name()? },
             Kind::Link => {
                 let (from, to) = (next.path()?, next.name()?);
                 let follows = next.int() as i32 & libc::AT_SYMLINK_FOLLOW != 0;
-                Self::Link {
-                    from: if follows { target_of(pid, &from) } else { name_of(&from) }?,
-                    to,
-                }
+                let from = if follows { target_of(pid, &from) } else { name_of(&from) };
+                Self::Link { from: from?, to }
             }
             Kind::Rename => {
                 Self::Rename { from: next.name()?, to: next.name()?, flags: next.int() }
@@ -171,20 +179,20 @@ impl Call {
         })
     }
 
-    fn open(pid: u32, path: &Path, flags: i32, mode: u32) -> Option<Self> {
+    fn open(pid: u32, path: &Path, flags: i32, mode: u32) -> Resolved<Self> {
         let has = |all: i32| flags & all == all;
         let path = if has(libc::O_PATH) {
-            return None;
+            return Err(Unresolved::Other);
         } else if flags & (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) == 0 {
-            return Some(Self::Read { path: path.canonicalize().ok()? });
+            return Ok(Self::Read { path: existing(path)? });
         } else if has(libc::O_TMPFILE) {
-            path.canonicalize().ok()?.join("unnamed")
+            existing(path)?.join("unnamed")
         } else if has(libc::O_NOFOLLOW) || has(libc::O_CREAT | libc::O_EXCL) {
             name_of(path)?
         } else {
             target_of(pid, path)?
         };
-        Some(Self::Open { path, flags, mode })
+        Ok(Self::Open { path, flags, mode })
     }
 
     /// The paths for which Landlock would want a right to write. Pipes and sockets hold no code.
@@ -220,23 +228,23 @@ impl Arguments<'_> {
         self.number() as u32
     }
 
-    fn text(&mut self) -> Option<PathBuf> {
+    fn text(&mut self) -> Resolved<PathBuf> {
         let mut bytes = [0; libc::PATH_MAX as usize];
         let (local, length) = ([IoSliceMut::new(&mut bytes)], libc::PATH_MAX as usize);
         let remote = libc::iovec { iov_base: self.number() as *mut _, iov_len: length };
         let pid = self.pid as i32;
         // SAFETY: an `IoSliceMut` is an `iovec`, and the kernel writes within it.
         let count = unsafe { libc::process_vm_readv(pid, local.as_ptr().cast(), 1, &remote, 1, 0) };
-        let bytes = &bytes[..usize::try_from(count).ok()?];
-        Some(OsStr::from_bytes(&bytes[..memchr::memchr(0, bytes)?]).into())
+        let end = memchr::memchr(0, &bytes[..count.max(0) as usize]).ok_or(Unresolved::Other)?;
+        Ok(OsStr::from_bytes(&bytes[..end]).into())
     }
 
-    fn path(&mut self) -> Option<PathBuf> {
+    fn path(&mut self) -> Resolved<PathBuf> {
         let folder = if self.has_folders { self.int() as i32 } else { libc::AT_FDCWD };
-        Some(as_seen_by(self.pid, folder, &self.text()?))
+        Ok(as_seen_by(self.pid, folder, &self.text()?))
     }
 
-    fn name(&mut self) -> Option<PathBuf> {
+    fn name(&mut self) -> Resolved<PathBuf> {
         name_of(&self.path()?)
     }
 }
@@ -251,21 +259,33 @@ fn as_seen_by(pid: u32, folder: i32, path: &Path) -> PathBuf {
     }
 }
 
+fn existing(path: &Path) -> Resolved<PathBuf> {
+    path.canonicalize().or(Err(Unresolved::Other))
+}
+
 /// The entry itself, be it a link or missing. `a/.` and `a/..` name none that could be changed.
-fn name_of(path: &Path) -> Option<PathBuf> {
+fn name_of(path: &Path) -> Resolved<PathBuf> {
     let bytes = path.as_os_str().as_bytes();
-    bytes
-        .rsplit(|byte| *byte == b'/')
-        .find(|name| !name.is_empty())
-        .filter(|name| *name != b".")?;
-    let entry = path.parent()?.canonicalize().ok()?.join(path.file_name()?);
-    Some(if bytes.ends_with(b"/") { entry.join("") } else { entry })
+    let last = bytes.rsplit(|byte| *byte == b'/').find(|name| !name.is_empty());
+    let parts = path.parent().zip(path.file_name()).filter(|_| last != Some(b"."));
+    let (folder, name) = parts.ok_or(Unresolved::Other)?;
+    match folder.canonicalize() {
+        Ok(folder) if bytes.ends_with(b"/") => Ok(folder.join(name).join("")),
+        Ok(folder) => Ok(folder.join(name)),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            let below = folder.ancestors().skip(1).find_map(|up| up.canonicalize().ok());
+            Err(Unresolved::NoFolder { below: below.unwrap_or_default() })
+        }
+        Err(_) => Err(Unresolved::Other),
+    }
 }
 
 /// Where a write would land, also through a dangling link.
-fn target_of(pid: u32, path: &Path) -> Option<PathBuf> {
-    let follow = |link: &PathBuf| {
-        name_of(&as_seen_by(pid, libc::AT_FDCWD, &link.with_file_name(link.read_link().ok()?)))
-    };
-    std::iter::successors(name_of(path), follow).take(MAX_LINKS).last()
+fn target_of(pid: u32, path: &Path) -> Resolved<PathBuf> {
+    let mut entry = name_of(path)?;
+    for _ in 0..MAX_LINKS {
+        let Ok(text) = entry.read_link() else { break };
+        entry = name_of(&as_seen_by(pid, libc::AT_FDCWD, &entry.with_file_name(text)))?;
+    }
+    Ok(entry)
 }

@@ -17,7 +17,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::Backend;
 use super::layout::{Layout, Rule};
-use call::Call;
+use call::{Call, Unresolved};
 use listener::Listener;
 
 struct Judge {
@@ -43,18 +43,20 @@ impl Judge {
         std::thread::scope(|threads| {
             while let Some(request) = listener.next() {
                 let pid = request.pid();
-                let Some(call) = Call::decode(pid, request.data()) else {
-                    request.pass();
-                    continue;
-                };
-                if let Some(errno) = self.refusal(pid, &call) {
-                    request.fail(errno);
-                } else if !self.is_for_deputy(&call) {
-                    request.pass();
-                } else if deputy::would_wait(&call) {
-                    threads.spawn(move || deputy::serve(request, &call));
-                } else {
-                    deputy::serve(request, &call);
+                match Call::decode(pid, request.data()) {
+                    Ok(call) => match self.refusal(pid, &call) {
+                        Some(errno) => request.fail(errno),
+                        None if !self.is_for_deputy(&call) => request.pass(),
+                        None if deputy::would_wait(&call) => {
+                            threads.spawn(move || deputy::serve(request, &call));
+                        }
+                        None => deputy::serve(request, &call),
+                    },
+                    // If another process made the folder first, the kernel would say "denied".
+                    Err(Unresolved::NoFolder { below }) if self.is_guarded(&below) => {
+                        request.fail(libc::ENOENT);
+                    }
+                    Err(_) => request.pass(),
                 }
             }
         });
@@ -114,12 +116,15 @@ impl Judge {
         self.refuse_change(path).or_else(|| holds_protected().then_some(libc::EROFS))
     }
 
+    fn is_guarded(&self, path: &Path) -> bool {
+        self.guarded.iter().any(|folder| path.starts_with(folder))
+    }
+
     /// The deputy is not confined, so every name that it touches must lie in a writable folder.
     fn is_for_deputy(&self, call: &Call) -> bool {
         let paths = call.changed_paths();
-        let is_guarded = |path: &&Path| self.guarded.iter().any(|folder| path.starts_with(folder));
         let is_writable = |folder: &Path| self.layout.rule(folder) == &Rule::Write;
-        paths.iter().any(is_guarded)
+        paths.iter().any(|path| self.is_guarded(path))
             && paths.iter().all(|path| path.parent().is_some_and(is_writable))
     }
 }
