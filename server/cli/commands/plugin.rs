@@ -4,7 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use dsh_kernel::yaml;
+use dsh_kernel::compose::MANIFEST_VERSION;
+use dsh_kernel::config_file::{parse_json, read_json};
 use serde_json::{Value, json};
 
 use crate::Setup;
@@ -121,9 +122,8 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
 
 /// The package's name, without an npm scope.
 fn name_of(folder: &Path) -> Result<String> {
-    let manifest: Value = serde_json::from_str(
-        &yaml::read_text(&folder.join("package.json"))?.context("it has no package.json")?,
-    )?;
+    let manifest: Value =
+        read_json(&folder.join("package.json"))?.context("it has no package.json")?;
     let name = manifest["name"]
         .as_str()
         .and_then(|name| name.rsplit('/').next())
@@ -140,10 +140,11 @@ fn is_plain(name: &str) -> bool {
             .all(|character| character.is_ascii_alphanumeric() || "-_.".contains(character))
 }
 
-/// Other fields of the user's manifest stay.
+/// Other fields of the user's manifest stay; comments do not.
 fn save(setup: &Setup, bundles: &[String]) -> Result<()> {
     let sources = setup.sources();
-    let mut manifest: Value = serde_json::from_str(&sources.manifest_text()?)?;
+    let mut manifest = parse_json(&sources.manifest_text()?)?;
+    manifest["dsh"]["version"] = MANIFEST_VERSION.into();
     manifest["dsh"]["profile"]["bundles"] = json!(bundles);
     let file = tempfile::NamedTempFile::new_in(sources.profile_folder())?;
     std::fs::write(&file, format!("{manifest:#}\n"))?;

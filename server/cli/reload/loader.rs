@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use dsh_core::agent::Agents;
 use dsh_core::launch::{ConfigChecked, ConfigProblem};
 use dsh_kernel::compose::{Place, Row};
+use dsh_kernel::config_file::read_text;
 use dsh_kernel::{Catalog, Context, Fiber, RowError, Service, Tree, yaml};
 use parking_lot::Mutex;
 
@@ -93,8 +94,7 @@ impl Loader {
     /// The first file that differs from when this was last asked.
     fn edited_file(&self) -> Option<PathBuf> {
         let files = self.files();
-        let read =
-            |file: &PathBuf| yaml::read_text(file).unwrap_or_else(|error| Some(error.to_string()));
+        let read = |file: &PathBuf| read_text(file).unwrap_or_else(|error| Some(error.to_string()));
         let contents: Vec<_> = files.iter().map(read).collect();
         let before = std::mem::replace(&mut self.status.lock().contents, contents.clone());
         files
@@ -153,7 +153,7 @@ impl Loader {
         let last_touched =
             row.and_then(|row| row.layers.last()).map(PathBuf::from).filter(|file| file.is_file());
         let file = last_touched.or(edited);
-        let text = file.as_ref().and_then(|file| yaml::read_text(file).ok()?).unwrap_or_default();
+        let text = file.as_ref().and_then(|file| read_text(file).ok()?).unwrap_or_default();
         let mention = |word: &String| {
             text.lines().position(|line| line.contains(word)).map(|index| index + 1)
         };

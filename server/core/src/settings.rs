@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use dsh_kernel::compose::Row;
-use dsh_kernel::{Catalog, suggest, yaml};
+use dsh_kernel::{Catalog, config_file, suggest, yaml};
 use serde_json::{Map, Value};
 
 use crate::launch::Home;
@@ -21,7 +21,7 @@ pub struct Settings {
 impl Settings {
     pub fn read(home: &Home) -> Result<Self> {
         let path = home.config.join("settings.yaml");
-        let text = yaml::read_text(&path)?.unwrap_or_default();
+        let text = config_file::read_text(&path)?.unwrap_or_default();
         let sections = parse(&text).with_context(|| format!("{} is not valid", path.display()))?;
         Ok(Self { path, sections })
     }

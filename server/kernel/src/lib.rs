@@ -5,6 +5,7 @@
 //! [`compose`] turns bundles and patches into rows, and a [`Tree`] mounts them.
 
 pub mod compose;
+pub mod config_file;
 mod context;
 mod effects;
 mod event;

@@ -46,7 +46,7 @@ impl PluginEntry {
             config_schema: || schemars::schema_for!(P::Config),
             prepare: |ctx, config| {
                 let config = if config.is_null() { &json!({}) } else { config };
-                let config = serde_path_to_error::deserialize(config)
+                let config = crate::config_file::typed(config)
                     .map_err(|error| anyhow!("its config is not valid: {error}"))?;
                 Ok(async move { P::apply(&ctx, config).await }.boxed())
             },

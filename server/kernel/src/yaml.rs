@@ -1,47 +1,52 @@
-//! Reads configuration files. The only module that calls serde_yaml, whose gaps it closes:
-//! byte order marks, merge keys and alias bombs.
+//! The only module that parses with serde_yaml, whose gaps it closes: merge keys, alias bombs, and
+//! errors that do not name their cause.
 
 use std::cell::Cell;
 use std::fmt;
-use std::io::{self, Read};
-use std::path::Path;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::de::{self, DeserializeSeed, IgnoredAny, Visitor};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+use crate::config_file::{FENCE, Slip, Symptom, TOO_DEEP, ensure_shallow};
+
 /// What a file may grow to once aliases are expanded, counting 16 bytes for each node.
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 
-/// The text of a configuration file of any syntax, or `None` if there is no such file.
-pub fn read_text(path: &Path) -> Result<Option<String>> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
-        return Ok(None);
-    }
-    let name = path.display();
-    read.with_context(|| format!("cannot read {name}"))?;
-    ensure!(
-        bytes.len() as u64 <= MAX_FILE_BYTES,
-        "{name} is over the limit of 1 MiB for a configuration file"
-    );
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!malformed && !text.contains('\0'), "{name} is not UTF-8 text; save it as UTF-8");
-    Ok(Some(text.into_owned()))
-}
+const TAB: Symptom = ("a tab in its indentation, where YAML takes only spaces", |line| {
+    line.trim_start_matches(' ').starts_with('\t')
+});
+const ODD_SPACE: Symptom =
+    ("a no-break or wide space where YAML needs a plain one", has_odd_space_as_syntax);
 
 /// An empty or comment-only document is null. Errors name the line and column.
 pub fn parse(text: &str) -> Result<Value> {
+    ensure_shallow(text)?;
+    let slip = |last: usize| Slip::find(text, |line| line <= last, &[FENCE, TAB, ODD_SPACE]);
+    match parse_plainly(text) {
+        // Without a plain space after any colon, the whole file is one piece of text.
+        Ok(value) if value.is_string() => slip(usize::MAX).map_or(Ok(value), |it| Err(it.into())),
+        Ok(value) => Ok(value),
+        Err(error) if error.to_string().starts_with("recursion limit") => {
+            Err(error.context(TOO_DEEP))
+        }
+        Err(error) => Err(Slip::explain(slip(line_of_error(&error).unwrap_or(usize::MAX)), error)),
+    }
+}
+
+fn parse_plainly(text: &str) -> Result<Value> {
     if text.contains('*') {
         Budget(&Cell::new(MAX_EXPANDED_BYTES))
             .deserialize(serde_yaml::Deserializer::from_str(text))?;
     }
-    let mut document: serde_yaml::Value = serde_yaml::from_str(text)?;
-    document.apply_merge()?;
-    to_json(document)
+    to_json(serde_yaml::from_str(text)?)
+}
+
+/// YAML takes such a space for a letter, so it would become part of a name.
+fn has_odd_space_as_syntax(text: &str) -> bool {
+    let is_odd = |character: char| character.is_whitespace() && !character.is_ascii();
+    text.trim_start_matches([' ', '-']).starts_with(is_odd)
+        || text.split(':').skip(1).any(|rest| rest.starts_with(is_odd))
 }
 
 pub fn to_string(value: &impl serde::Serialize) -> Result<String> {
@@ -50,7 +55,8 @@ pub fn to_string(value: &impl serde::Serialize) -> Result<String> {
 
 /// The line, from 1, at which [`parse`] gave up.
 pub fn line_of_error(error: &anyhow::Error) -> Option<usize> {
-    Some(error.downcast_ref::<serde_yaml::Error>()?.location()?.line())
+    let parser = || Some(error.downcast_ref::<serde_yaml::Error>()?.location()?.line());
+    error.downcast_ref::<Slip>().map(|slip| slip.line).or_else(parser)
 }
 
 /// The line, from 1, on which an item of the top-level list starts.
@@ -65,18 +71,31 @@ fn to_json(value: serde_yaml::Value) -> Result<Value> {
     use serde_yaml::Value as Yaml;
     Ok(match value {
         Yaml::Tagged(tagged) => bail!("the tag `{}` is not supported; remove it", tagged.tag),
+        Yaml::Number(number) if !number.is_finite() => bail!("`{number}` is not a finite number"),
         Yaml::Sequence(items) => items.into_iter().map(to_json).collect::<Result<_>>()?,
-        Yaml::Mapping(fields) => {
-            let key_of = |key| {
-                to_json(key).map(|key| key.as_str().map_or_else(|| key.to_string(), str::to_owned))
-            };
-            fields
-                .into_iter()
-                .map(|(key, value)| Ok((key_of(key)?, to_json(value)?)))
-                .collect::<Result<_>>()?
-        }
+        Yaml::Mapping(entries) => to_object(entries)?.into(),
         scalar => serde_json::to_value(scalar)?,
     })
+}
+
+/// Applies merge keys from the inside out: the library leaves those of a merged mapping in place.
+fn to_object(entries: serde_yaml::Mapping) -> Result<Map<String, Value>> {
+    let mut fields = Map::new();
+    for (key, value) in entries {
+        let key = to_json(key)?;
+        let key = key.as_str().map_or_else(|| key.to_string(), str::to_owned);
+        ensure!(!has_odd_space_as_syntax(&key), "a name has a space that is not a plain one");
+        fields.insert(key, to_json(value)?);
+    }
+    let bases = match fields.shift_remove("<<") {
+        Some(Value::Array(bases)) => bases,
+        base => Vec::from_iter(base),
+    };
+    for base in bases {
+        let Value::Object(base) = base else { bail!("`<<` takes a mapping, or a list of them") };
+        base.into_iter().for_each(|(key, value)| _ = fields.entry(key).or_insert(value));
+    }
+    Ok(fields)
 }
 
 struct StopAt(usize);

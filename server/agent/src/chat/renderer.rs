@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use dsh_core::conversation::Conversation;
-use dsh_kernel::{Context, Plugin, Service, yaml};
+use dsh_kernel::{Context, Plugin, Service, config_file};
 use dsh_protocol::view::Renderer;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -26,7 +26,7 @@ impl Plugin for ChatRenderer {
     type Config = Config;
 
     async fn apply(ctx: &Context, Config { kind, file }: Config) -> Result<()> {
-        let source = yaml::read_text(&file)?
+        let source = config_file::read_text(&file)?
             .with_context(|| format!("there is no file {}", file.display()))?;
         Ok(ctx.get::<Conversation>()?.renderers.insert(
             ctx,

@@ -4,6 +4,9 @@ use super::attach::Lines;
 
 pub(super) const DIAGNOSTICS: &str = "diagnostics";
 
+/// No path is longer.
+const MAX_BYTES: usize = 4096;
+
 /// What may close a sentence just after a mention.
 const PUNCTUATION: &[char] =
     &['.', ',', ';', ':', '!', '?', ')', ']', '\'', '"', '`', '。', '，', '、', '？', '！', '）'];
@@ -24,7 +27,7 @@ fn starts(text: &str) -> impl DoubleEndedIterator<Item = usize> {
 /// For each mention its readings, most literal first. Which one is meant depends on what exists.
 pub(super) fn mentions(text: &str) -> impl Iterator<Item = Vec<Mention<'_>>> {
     starts(text).map(|at| {
-        let rest = &text[at + 1..];
+        let rest = &text[at + 1..text.floor_char_boundary(at + 1 + MAX_BYTES)];
         if let Some((path, after)) = rest.strip_prefix('"').and_then(|rest| rest.split_once('"')) {
             let suffix = word(after).trim_end_matches(PUNCTUATION);
             return vec![Mention { path, lines: split_lines(suffix).map(|(_, lines)| lines) }];

@@ -106,7 +106,8 @@ impl Limits {
 
     /// Says which limit the step would pass.
     fn count_step(&self, event: &PreStep) -> Option<String> {
-        let agent = &event.step.agent;
+        // Subagents spend from the allowance of the agent that the user talks to.
+        let agent = event.step.agent.root();
         let (wakes, cost) = (agent.activity().borrow().wakes, self.cost(agent));
         let run = agent.session.local::<Mutex<Option<Run>>>();
         let mut run = run.lock();

@@ -36,7 +36,6 @@ fn stop_turn(PreStep { step, input }: PreStep, reason: String) -> Entry {
 
 /// `text` between tags that it cannot close.
 fn tagged(tag: &str, attribute: &str, value: &str, text: &str) -> String {
-    let text = text.trim().replace("\r\n", "\n");
-    let text = text.replace(&format!("</{tag}"), &format!("<\\/{tag}"));
+    let text = text.trim().replace(&format!("</{tag}"), &format!("<\\/{tag}"));
     format!("<{tag} {attribute}={value:?}>\n{text}\n</{tag}>")
 }

@@ -4,11 +4,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use dsh_core::agent::Agent;
 use dsh_core::credentials::Credentials;
-use dsh_core::files::{Actor, Disk, Fs, shown_path};
+use dsh_core::failure_of;
+use dsh_core::files::{Actor, Disk, Fs, lines_of, shown_path, without_line_end};
 use dsh_core::text::{code_span, markdown_text};
+use dsh_kernel::config_file::read_text;
 use futures_util::future::join_all;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -111,9 +113,10 @@ impl<'a> Shelf<'a> {
         names
     }
 
-    /// With keys masked, since what is restated after a compaction passes no other filter.
+    /// With LF line ends, and keys masked, since what is restated after a compaction passes no other filter.
     pub(super) async fn read(&self, place: &Place) -> Result<String> {
         let text = self.read_unmasked(place).await?;
+        let text = lines_of(&text).map(without_line_end).collect::<Vec<_>>().join("\n");
         Ok(match self.agent.ctx.lookup::<dyn Credentials>() {
             Some(credentials) => credentials.redact(&text),
             None => text,
@@ -127,7 +130,7 @@ impl<'a> Shelf<'a> {
         let path = match place {
             Place::Own(path) => {
                 ensure!(path.is_file(), "it is not a file");
-                return dsh_kernel::yaml::read_text(path)?.context(GONE);
+                return read_text(path)?.context(GONE);
             }
             Place::Project(path) => path,
         };
@@ -136,7 +139,19 @@ impl<'a> Shelf<'a> {
         let inside = self.folders.iter().find_map(|folder| real.strip_prefix(folder).ok());
         let inside = inside.filter(|inside| inside.iter().all(|name| name != ".git"));
         ensure!(inside.is_some(), "it leads out of the workspace");
-        fs.read_text(&Actor::Context(self.agent.clone()), &real).await?.context(GONE)
+        let file = match fs.load(&Actor::Context(self.agent.clone()), &real).await {
+            Err(error) if failure_of(&error).code == "FS_BINARY" => {
+                bail!("it is not UTF-8 text; save it as UTF-8")
+            }
+            loaded => loaded?.context(GONE)?,
+        };
+        if file.lossy {
+            self.agent.warn_once(&format!(
+                "Some characters of {} are lost to the model; save it as UTF-8.",
+                code_span(&self.shown(place))
+            ));
+        }
+        Ok(file.text.to_string())
     }
 
     pub(super) fn shown(&self, place: &Place) -> String {

@@ -10,7 +10,7 @@ use dsh_core::agent::Agent;
 use dsh_core::host::{WorkspaceFile, workspace_file};
 use dsh_core::launch::Home;
 use dsh_core::text::markdown_text;
-use dsh_kernel::yaml;
+use dsh_kernel::config_file::read_json;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
@@ -77,39 +77,47 @@ pub(super) fn load(agent: &Agent) -> Result<Vec<Arc<Hook>>> {
         WorkspaceFile::Untrusted(advice) => agent.warn_once(&advice),
         WorkspaceFile::Absent => {}
     }
-    let read = |path: &Path| {
-        read(agent, path)
-            .with_context(|| format!("{} is not valid; mend or remove it", path.display()))
-    };
-    Ok(paths.iter().map(|path| read(path)).collect::<Result<Vec<_>>>()?.concat())
-}
-
-fn read(agent: &Agent, path: &Path) -> Result<Vec<Arc<Hook>>> {
-    let Some(text) = yaml::read_text(path)?.filter(|text| !text.trim().is_empty()) else {
-        return Ok(Vec::new());
-    };
     let mut hooks = Vec::new();
-    for (name, groups) in serde_json::from_str::<File>(&text)?.hooks {
-        let point = serde_json::from_value(name.clone().into()).ok();
-        for group in groups {
-            let pattern = group.matcher.filter(|pattern| !matches!(pattern.as_str(), "" | "*"));
-            let matcher = pattern
-                .map(|pattern| {
-                    RegexBuilder::new(&format!("^(?:{pattern})$")).case_insensitive(true).build()
-                })
-                .transpose()?;
-            for Entry { command, timeout } in group.hooks {
-                let timeout =
-                    Duration::try_from_secs_f64(timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS))?;
-                match point.zip(command) {
-                    Some((point, command)) => hooks.push(Arc::new(Hook { point, matcher: matcher.clone(), command, timeout })),
-                    None => agent.warn_once(&markdown_text(&format!(
-                        "A `{name}` hook in {} is skipped: dsh has no such event, or the hook has no `command`.",
-                        path.display()
-                    ))),
-                }
+    for path in paths {
+        let events = read_json::<File>(&path)?.map(|file| file.hooks).unwrap_or_default();
+        for (event, groups) in events {
+            let invalid = || format!("{} is not valid: hooks.{event}", path.display());
+            for group in groups {
+                hooks.extend(group.into_hooks(agent, &path, &event).with_context(invalid)?);
             }
         }
     }
     Ok(hooks)
+}
+
+impl Group {
+    fn into_hooks(self, agent: &Agent, path: &Path, event: &str) -> Result<Vec<Arc<Hook>>> {
+        let point = serde_json::from_value(event.into()).ok();
+        let (matcher, mut hooks) = (matcher_of(&self.matcher.unwrap_or_default())?, Vec::new());
+        for Entry { command, timeout } in self.hooks {
+            let timeout = Duration::try_from_secs_f64(timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS));
+            let timeout = timeout.ok().context("`timeout` must be a number of seconds")?;
+            let Some((point, command)) = point.zip(command) else {
+                agent.warn_once(&markdown_text(&format!(
+                    "A `{event}` hook in {} is skipped: dsh has no such event, or the hook has no `command`.",
+                    path.display()
+                )));
+                continue;
+            };
+            hooks.push(Arc::new(Hook { point, matcher: matcher.clone(), command, timeout }));
+        }
+        Ok(hooks)
+    }
+}
+
+/// No name has a space or a comma, so `Edit | Write` and `Edit, Write` are lists too. Taken
+/// literally they would match nothing, and a guard would never run.
+fn matcher_of(written: &str) -> Result<Option<Regex>> {
+    let mut pattern: String = written.split_whitespace().collect();
+    if matches!(pattern.as_str(), "" | "*") {
+        return Ok(None);
+    } else if !pattern.contains('{') {
+        pattern = pattern.replace(',', "|");
+    }
+    Ok(Some(RegexBuilder::new(&format!("^(?:{pattern})$")).case_insensitive(true).build()?))
 }

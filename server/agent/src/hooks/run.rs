@@ -149,6 +149,11 @@ impl Verdict {
                 self.context.extend(Some(stdout).filter(|text| !text.is_empty()));
             }
             (Some(0), None) => {}
+            // A guard that timed out, could not start or was killed has let nothing through.
+            (None, _) if matches!(hook.point, Point::PreToolUse | Point::UserPromptSubmit) => {
+                let command = &hook.command;
+                self.block.get_or_insert(format!("the hook `{command}` gave no verdict: {stderr}"));
+            }
             _ => warn(format!(
                 "The hook {} failed. {}",
                 code_span(&hook.command),

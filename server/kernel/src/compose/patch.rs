@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::ids::Ids;
 use super::{Isolation, Row};
-use crate::{suggest, yaml};
+use crate::config_file::typed;
+use crate::yaml;
 
 const GROUP_PLUGIN: &str = "cordis:group";
+/// Finding the line of each warning parses its file again.
+const MAX_WARNINGS: usize = 10;
 
 /// One patch file.
 pub struct Layer {
@@ -41,7 +45,7 @@ pub struct Composition {
 }
 
 /// A patch item or a new row: both have the same fields.
-#[derive(Deserialize)]
+#[derive(Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a mapping such as `id: tool-bash`")]
 struct Item {
     id: Option<String>,
@@ -61,7 +65,7 @@ fn present<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Value>, 
 }
 
 pub fn compose(layers: &[Layer]) -> Result<Composition> {
-    let mut composition = Composition::default();
+    let (mut composition, mut ids, mut skipped) = (Composition::default(), Ids::default(), 0);
     for layer in layers {
         let at = |line: Option<usize>| Place { layer: layer.name.clone(), line: line.unwrap_or(1) };
         let blame = |error: anyhow::Error| {
@@ -76,12 +80,17 @@ pub fn compose(layers: &[Layer]) -> Result<Composition> {
         for (index, mut item) in items.into_iter().enumerate() {
             let place = || at(yaml::line_of_item(&layer.text, index));
             resolve_here(&mut item, Path::new(&layer.name));
-            let applied =
-                read(&item).and_then(|item| apply(&mut composition.rows, item, &layer.name));
-            if let Some(skipped) = applied.with_context(place)? {
-                composition.warnings.push(format!("{}: skipped: {skipped}", place()));
+            let mut patcher = Patcher { layer: &layer.name, ids: &mut ids };
+            let applied = typed(&item).and_then(|item| patcher.apply(&mut composition.rows, item));
+            let Some(skip) = applied.with_context(place)? else { continue };
+            skipped += 1;
+            if skipped <= MAX_WARNINGS {
+                composition.warnings.push(format!("{}: skipped: {}", place(), skip.reason(&ids)));
             }
         }
+    }
+    if skipped > MAX_WARNINGS {
+        composition.warnings.push(format!("{} more items are skipped", skipped - MAX_WARNINGS));
     }
     Ok(composition)
 }
@@ -99,111 +108,107 @@ fn resolve_here(value: &mut Value, file: &Path) {
     }
 }
 
-fn read<T: serde::de::DeserializeOwned>(value: &Value) -> Result<T> {
-    serde_path_to_error::deserialize(value).map_err(|error| anyhow!("{error}"))
+/// Why an item changes nothing.
+enum Skip {
+    NoTarget,
+    UnknownId(String),
+    NoGroup,
 }
 
-/// Returns why, if the item was skipped.
-fn apply(rows: &mut Vec<Row>, mut item: Item, layer: &str) -> Result<Option<String>> {
-    let inserted = item.insert.take();
-    let siblings = match item.id.clone() {
-        None if inserted.is_none() => return Ok(Some("an item needs `id` or `insert`".to_owned())),
-        None => Some(&mut *rows),
-        Some(id) => {
-            let Some(row) = find(rows, &id) else {
-                return Ok(Some(format!("no row has the id `{id}`{}", suggest(&id, ids(rows)))));
-            };
-            overwrite(row, item, layer)?;
-            row.children.as_mut()
+impl Skip {
+    fn reason(&self, ids: &Ids) -> String {
+        match self {
+            Self::NoTarget => "an item needs `id` or `insert`".to_owned(),
+            Self::UnknownId(id) => format!("no row has the id `{id}`{}", ids.suggest(id)),
+            Self::NoGroup => "`insert` with an `id` needs a group".to_owned(),
         }
-    };
-    match (siblings, inserted) {
-        (Some(siblings), Some(items)) => siblings.extend(new_rows(items, layer)?),
-        (None, Some(_)) => return Ok(Some("`insert` with an `id` needs a group".to_owned())),
-        (_, None) => {}
-    }
-    let mut taken = ids(rows);
-    name_anonymous_rows(rows, &mut taken);
-    let mut all = ids(rows);
-    all.sort_unstable();
-    match all.windows(2).find(|pair| pair[0] == pair[1]) {
-        Some([id, _]) => {
-            bail!("two rows have the id `{id}`; to change a row, name its `id` outside `insert`")
-        }
-        _ => Ok(None),
     }
 }
 
-fn new_rows(items: Vec<Item>, layer: &str) -> Result<Vec<Row>> {
-    let new_row = |item: Item| {
+struct Patcher<'a> {
+    layer: &'a str,
+    ids: &'a mut Ids,
+}
+
+impl Patcher<'_> {
+    fn apply(&mut self, rows: &mut Vec<Row>, mut item: Item) -> Result<Option<Skip>> {
+        let inserted = item.insert.take();
+        let Some(id) = item.id.take() else {
+            let Some(items) = inserted else { return Ok(Some(Skip::NoTarget)) };
+            ensure!(
+                item == Item::default(),
+                "a field stands beside `insert`; indent it under its row, or give the item an `id`"
+            );
+            let mut added = self.new_rows(items)?;
+            self.ids.name_anonymous(&mut added);
+            rows.extend(added);
+            return Ok(None);
+        };
+        let Some(row) = find(rows, &id) else { return Ok(Some(Skip::UnknownId(id))) };
+        if inserted.is_some() && item.plugin().unwrap_or(&row.name) != GROUP_PLUGIN {
+            return Ok(Some(Skip::NoGroup));
+        }
+        self.overwrite(row, item)?;
+        if let Some(children) = &mut row.children {
+            children.extend(self.new_rows(inserted.unwrap_or_default())?);
+            self.ids.name_anonymous(children);
+        }
+        Ok(None)
+    }
+
+    fn new_rows(&mut self, items: Vec<Item>) -> Result<Vec<Row>> {
+        let new_row = |mut item: Item| {
+            ensure!(
+                item.insert.is_none(),
+                "a new row cannot have `insert`; a group lists its rows in `config`"
+            );
+            ensure!(item.plugin().is_some(), "a new row needs the `name` of a plugin");
+            let mut row = Row { id: item.id.take().unwrap_or_default(), ..Row::default() };
+            self.ids.claim(&row.id)?;
+            self.overwrite(&mut row, item)?;
+            Ok(row)
+        };
+        items.into_iter().map(new_row).collect()
+    }
+
+    /// Each listed field replaces the old one whole.
+    fn overwrite(&mut self, row: &mut Row, item: Item) -> Result<()> {
+        if let Some(name) = item.plugin() {
+            name.clone_into(&mut row.name);
+        }
+        let is_group = row.name == GROUP_PLUGIN;
+        if let Some(dropped) = row.children.take_if(|_| !is_group || item.config.is_some()) {
+            self.ids.release(&dropped);
+        }
+        if is_group {
+            let listed = typed::<Option<_>>(&item.config.unwrap_or_default())?;
+            row.children.get_or_insert_default().extend(self.new_rows(listed.unwrap_or_default())?);
+            row.config = Value::Null;
+        } else {
+            row.config = item.config.unwrap_or(row.config.take());
+        }
+        row.disabled = item.disabled.unwrap_or(row.disabled.take());
+        row.inject = item.inject.unwrap_or(std::mem::take(&mut row.inject));
+        row.isolate = item.isolate.unwrap_or(std::mem::take(&mut row.isolate));
         ensure!(
-            item.insert.is_none(),
-            "a new row cannot have `insert`; a group lists its rows in `config`"
+            !is_group || row.inject.is_empty(),
+            "a group cannot have `inject`; put it on the rows inside"
         );
-        ensure!(
-            item.name.is_some() || item.group == Some(true),
-            "a new row needs the `name` of a plugin"
-        );
-        let id = item.id.clone().unwrap_or_default();
-        let mut row = Row { id, name: GROUP_PLUGIN.to_owned(), ..Row::default() };
-        overwrite(&mut row, item, layer)?;
-        Ok(row)
-    };
-    items.into_iter().map(new_row).collect()
+        if row.layers.last().is_none_or(|last| last != self.layer) {
+            row.layers.push(self.layer.to_owned());
+        }
+        Ok(())
+    }
 }
 
-/// Each listed field replaces the old one whole.
-fn overwrite(row: &mut Row, item: Item, layer: &str) -> Result<()> {
-    if item.group == Some(true) {
-        row.name = GROUP_PLUGIN.to_owned();
-    } else if let Some(name) = item.name {
-        row.name = name;
-    }
-    if row.name == GROUP_PLUGIN {
-        row.config = Value::Null;
-        let children = row.children.get_or_insert_default();
-        if let Some(config) = item.config {
-            *children = new_rows(read::<Option<_>>(&config)?.unwrap_or_default(), layer)?;
-        }
-    } else {
-        row.children = None;
-        row.config = item.config.unwrap_or(row.config.take());
-    }
-    row.disabled = item.disabled.unwrap_or(row.disabled.take());
-    row.inject = item.inject.unwrap_or(std::mem::take(&mut row.inject));
-    row.isolate = item.isolate.unwrap_or(std::mem::take(&mut row.isolate));
-    ensure!(
-        row.children.is_none() || row.inject.is_empty(),
-        "a group cannot have `inject`; put it on the rows inside"
-    );
-    if row.layers.last().is_none_or(|last| last != layer) {
-        row.layers.push(layer.to_owned());
-    }
-    Ok(())
-}
-
-/// A row without an id takes its plugin's name, numbered if that is taken.
-fn name_anonymous_rows(rows: &mut [Row], taken: &mut Vec<String>) {
-    for row in rows {
-        if row.id.is_empty() {
-            let numbered = (2..).map(|number| format!("{}-{number}", row.name));
-            let free =
-                std::iter::once(row.name.clone()).chain(numbered).find(|id| !taken.contains(id));
-            row.id = free.unwrap_or_default();
-            taken.push(row.id.clone());
-        }
-        name_anonymous_rows(row.children.as_deref_mut().unwrap_or_default(), taken);
+impl Item {
+    fn plugin(&self) -> Option<&str> {
+        let name = self.name.as_deref().filter(|name| !name.is_empty());
+        if self.group == Some(true) { Some(GROUP_PLUGIN) } else { name }
     }
 }
 
 fn find<'a>(rows: &'a mut [Row], id: &str) -> Option<&'a mut Row> {
     rows.iter_mut()
         .find_map(|row| if row.id == id { Some(row) } else { find(row.children.as_mut()?, id) })
-}
-
-fn ids(rows: &[Row]) -> Vec<String> {
-    let family = |row: &Row| {
-        [vec![row.id.clone()], ids(row.children.as_deref().unwrap_or_default())].concat()
-    };
-    rows.iter().flat_map(family).collect()
 }

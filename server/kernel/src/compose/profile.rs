@@ -2,12 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Layer;
-use crate::{suggest, yaml};
+use crate::config_file::{parse_json, read_text, typed};
+use crate::suggest;
+
+/// Of the `dsh` field of a manifest.
+pub const MANIFEST_VERSION: u64 = 1;
 
 const MANIFEST: &str = "package.json";
 const PATCH: &str = "cordis.patch.yml";
@@ -109,7 +113,7 @@ impl Sources<'_> {
     pub fn manifest_text(&self) -> Result<String> {
         let path = self.profile_folder().join(MANIFEST);
         let built_in = || self.embedded_text(&format!("profiles/{}/{MANIFEST}", self.profile));
-        let Some(text) = yaml::read_text(&path)?.or_else(built_in) else {
+        let Some(text) = read_text(&path)?.or_else(built_in) else {
             let known = self.embedded.profiles();
             bail!(
                 "there is no profile `{}`{}; use one of {}, or create {}",
@@ -136,7 +140,7 @@ impl Sources<'_> {
                 text: text.context("a built-in patch is missing")?,
             });
         }
-        let text = yaml::read_text(&path)?.with_context(|| {
+        let text = read_text(&path)?.with_context(|| {
             format!("profile `{}` lists the bundle `{name}`, but it is not built in and {} does not exist", self.profile, path.display())
         })?;
         let patch = folder.join(patch_of(&text)?);
@@ -149,10 +153,17 @@ impl Sources<'_> {
 }
 
 fn manifest<T: DeserializeOwned>(text: &str, path: &Path, field: &str) -> Result<T> {
-    let parsed = serde_json::from_str::<Manifest<T>>(text);
+    let parsed = parse_json(text).and_then(|value| {
+        let version = &value["dsh"]["version"];
+        ensure!(
+            version.is_null() || *version == MANIFEST_VERSION,
+            "this dsh reads `dsh.version` {MANIFEST_VERSION}, not {version}; update dsh"
+        );
+        typed::<Manifest<T>>(&value)
+    });
     Ok(parsed.with_context(|| format!("{} must be JSON that sets `{field}`", path.display()))?.dsh)
 }
 
 fn file_layer(path: &Path) -> Result<Option<Layer>> {
-    Ok(yaml::read_text(path)?.map(|text| Layer { name: path.display().to_string(), text }))
+    Ok(read_text(path)?.map(|text| Layer { name: path.display().to_string(), text }))
 }

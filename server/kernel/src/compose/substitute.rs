@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, bail};
 use serde_json::{Map, Value};
 
+use crate::suggest;
+
 /// Evaluates `{$env: NAME, default?: value}`, `{$home: path}` and `{$platform: name}`.
 #[derive(Clone, Default)]
 pub struct Substitutions {
@@ -36,31 +38,32 @@ impl Substitutions {
     }
 
     fn evaluate(&self, fields: &Map<String, Value>) -> Result<Option<Value>> {
-        let text = |key| match fields.get(key) {
-            Some(Value::String(text)) => Ok(Some(text)),
-            Some(other) => Err(anyhow!("`{key}` takes a string, not {other}")),
-            None => Ok(None),
+        let is_kind = |key: &str| matches!(key, "$env" | "$home" | "$platform");
+        let Some((kind, argument)) = fields.iter().find(|(key, _)| is_kind(key)) else {
+            return Ok(None);
         };
-        if let Some(name) = text("$env")? {
-            return from_environment(name, fields.get("default").unwrap_or(&Value::Null)).map(Some);
+        let Value::String(text) = argument else {
+            bail!("`{kind}` takes a string, not {argument}")
+        };
+        let belongs = |key: &String| key == kind || kind == "$env" && key == "default";
+        if let Some(stray) = fields.keys().find(|key| !belongs(key)) {
+            bail!("`{stray}` cannot stand beside `{kind}`{}", suggest(stray, ["default"]));
         }
-        if let Some(path) = text("$home")? {
-            return Ok(Some(self.home.join(path).to_string_lossy().into()));
-        }
-        match text("$platform")?.map(String::as_str) {
-            Some(name @ ("linux" | "macos" | "windows")) => {
-                Ok(Some((name == std::env::consts::OS).into()))
+        Ok(Some(match (kind.as_str(), text.as_str()) {
+            ("$env", name) => {
+                from_environment(name, self.apply(fields.get("default").unwrap_or(&Value::Null))?)?
             }
-            Some(other) => bail!("`$platform` is linux, macos or windows, not `{other}`"),
-            None => Ok(None),
-        }
+            ("$home", path) => self.home.join(path).to_string_lossy().into(),
+            (_, name @ ("linux" | "macos" | "windows")) => (name == std::env::consts::OS).into(),
+            (_, other) => bail!("`$platform` is linux, macos or windows, not `{other}`"),
+        }))
     }
 }
 
 /// The default's type decides how the variable is read.
-fn from_environment(name: &str, default: &Value) -> Result<Value> {
+fn from_environment(name: &str, default: Value) -> Result<Value> {
     let Some(text) = std::env::var(name).ok().filter(|text| !text.is_empty()) else {
-        return Ok(default.clone());
+        return Ok(default);
     };
     match (default, text.trim()) {
         (Value::Bool(_), "1" | "true") => Ok(true.into()),

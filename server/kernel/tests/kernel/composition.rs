@@ -1,6 +1,6 @@
 use anyhow::Result;
 use dsh_kernel::compose::*;
-use dsh_kernel::yaml;
+use dsh_kernel::{config_file, yaml};
 use serde_json::json;
 
 const BASE: &str = "
@@ -65,6 +65,11 @@ fn a_broken_patch_names_its_file_and_line() {
         ("- id: shell\n  id: disk", "duplicate entry"),
         ("- id: shell\n  disabled: !js process.env.X", "the tag `!js` is not supported"),
         ("- id: shell\n- 7", "mine.yml:2:"),
+        ("- insert:\n    - name: x\n  config: {a: 1}", "a field stands beside `insert`"),
+        ("- {id: shell, config: {a: .nan}}", "not a finite number"),
+        ("- id: shell\n\tdisabled: true", "mine.yml:2: line 2 has a tab"),
+        ("- id: shell\n  config: {a:\u{a0}1}", "mine.yml:2: line 2 has a no-break"),
+        ("```yaml\n- id: shell\n```", "line 1 has a Markdown code fence"),
     ] {
         let error = format!("{:#}", patched(patch).err().expect(patch));
         assert!(error.starts_with("mine.yml") && error.contains(message), "{patch} gave: {error}");
@@ -109,7 +114,7 @@ fn files_read_the_same_however_they_were_saved() -> Result<()> {
     for bytes in [format!("\u{feff}{text}").into_bytes(), utf16] {
         std::fs::write(&file, bytes)?;
         assert_eq!(
-            patched(&yaml::read_text(file.path())?.unwrap())?.rows[0].config,
+            patched(&config_file::read_text(file.path())?.unwrap())?.rows[0].config,
             json!({"a": "é"})
         );
     }
@@ -117,7 +122,7 @@ fn files_read_the_same_however_they_were_saved() -> Result<()> {
         [(b"a: caf\xE9".to_vec(), "not UTF-8"), (vec![b'#'; (1 << 20) + 1], "limit of 1 MiB")]
     {
         std::fs::write(&file, bytes)?;
-        assert!(yaml::read_text(file.path()).unwrap_err().to_string().contains(message));
+        assert!(config_file::read_text(file.path()).unwrap_err().to_string().contains(message));
     }
     Ok(())
 }
@@ -129,5 +134,32 @@ fn substitutions_are_typed() -> Result<()> {
     assert_eq!(substitutions.apply(&config)?, json!([3, "/h/x", true]));
     assert!(substitutions.flag(&json!({"$env": "PATH", "default": false})).is_err());
     assert!(substitutions.flag(&json!({"$evn": "PATH"})).is_err());
+    Ok(())
+}
+
+#[test]
+fn a_default_is_substituted_and_a_stray_key_refused() -> Result<()> {
+    let substitutions = Substitutions { home: "/h".into() };
+    let nested = json!({"$env": "DSH_NEVER_SET", "default": {"$home": "x"}});
+    assert_eq!(substitutions.apply(&nested)?, "/h/x");
+    let typo = substitutions.apply(&json!({"$env": "DSH_NEVER_SET", "defualt": 1})).unwrap_err();
+    assert!(typo.to_string().contains("did you mean `default`"), "{typo}");
+    Ok(())
+}
+
+#[test]
+fn merge_keys_chain() -> Result<()> {
+    let value =
+        yaml::parse("a: &a {x: 1, y: 1}\nb: &b {<<: *a, y: 2}\nc: {<<: [*b, {x: 3, z: 3}]}")?;
+    assert_eq!(value["c"], json!({"x": 1, "y": 2, "z": 3}));
+    Ok(())
+}
+
+#[test]
+fn a_skipped_item_changes_nothing_and_warnings_are_few() -> Result<()> {
+    let item = "- {id: shell, disabled: true, insert: [{name: x}]}\n";
+    let Composition { rows, warnings } = patched(&item.repeat(25))?;
+    assert_eq!(rows, patched("")?.rows);
+    assert_eq!(warnings[10..], ["15 more items are skipped"]);
     Ok(())
 }

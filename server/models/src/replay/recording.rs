@@ -73,7 +73,7 @@ impl Recording {
 }
 
 fn parse(bytes: &[u8]) -> Result<Vec<Arc<SessionEvent>>> {
-    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let text = dsh_kernel::config_file::decode(bytes, "the file")?;
     let mut lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     let damaged = |number, error| fail!("SESSION_DAMAGED", "line {number} is not valid: {error}");
     let (first, number) = lines.next().context("the file is empty")?;

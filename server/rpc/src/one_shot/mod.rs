@@ -168,9 +168,7 @@ async fn task_from_stdin() -> Result<String> {
     let mut bytes = Vec::new();
     tokio::io::stdin().take(MAX_FRAME_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
     ensure!(bytes.len() <= MAX_FRAME_BYTES, "the task is over the limit of 64 MiB");
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!malformed, "the task on stdin is not UTF-8 text");
-    Ok(text.trim_end().to_owned())
+    Ok(dsh_kernel::config_file::decode(&bytes, "the task on stdin")?.trim_end().to_owned())
 }
 
 fn scratch_folder(ctx: &Context, files: BTreeMap<PathBuf, String>) -> Result<PathBuf> {

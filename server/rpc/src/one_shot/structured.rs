@@ -10,7 +10,7 @@ use dsh_core::agent::Agent;
 use dsh_core::agent::events::{Stop, TurnStopping};
 use dsh_core::session::plugin_message;
 use dsh_core::tools::{Access, Call, DynTool, Output, Tools};
-use dsh_kernel::yaml;
+use dsh_kernel::config_file::read_json;
 use dsh_protocol::model::ToolSchema;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -32,8 +32,8 @@ pub(super) struct Submit {
 impl Submit {
     pub(super) fn read(path: &Path) -> Result<Arc<Self>> {
         let place = || format!("--output-schema {}", path.display());
-        let text = yaml::read_text(path)?.context("no such file").with_context(place)?;
-        let mut parameters: Value = serde_json::from_str(&text).with_context(place)?;
+        let parameters = read_json(path)?.context("no such file, or it is empty");
+        let mut parameters: Value = parameters.with_context(place)?;
         let (shape, wrapped) =
             (Shape::new(&parameters).with_context(place)?, parameters["type"] != "object");
         if wrapped {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use dsh_core::fail;
+use dsh_kernel::config_file::{Slip, read_text};
 use dsh_kernel::yaml;
 use serde_json::{Value, json};
 
@@ -26,7 +27,7 @@ impl KeyFile {
     }
 
     pub(super) fn read(&self) -> Result<Keys> {
-        let Some(text) = yaml::read_text(&self.path)? else { return Ok(Keys::new()) };
+        let Some(text) = read_text(&self.path)? else { return Ok(Keys::new()) };
         parse(&text).map_err(|error| {
             let path = self.path.display();
             fail!(
@@ -92,12 +93,11 @@ fn folder_of(path: &Path) -> &Path {
 
 fn parse(text: &str) -> Result<Keys> {
     let document = yaml::parse(text).map_err(|error| {
-        let message = error.to_string();
-        let line = message.split_once(" at line ").and_then(|(_, rest)| rest.split(' ').next());
-        anyhow!(
-            "is not valid YAML{}",
-            line.map(|line| format!(" at line {line}")).unwrap_or_default()
-        )
+        match (error.downcast_ref::<Slip>(), yaml::line_of_error(&error)) {
+            (Some(slip), _) => anyhow!("is not valid YAML: {slip}"),
+            (None, Some(line)) => anyhow!("is not valid YAML at line {line}"),
+            (None, None) => anyhow!("is not valid YAML"),
+        }
     })?;
     if document.is_null() {
         return Ok(Keys::new());

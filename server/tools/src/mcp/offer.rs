@@ -174,9 +174,12 @@ async fn send_prompt(
 ) -> Result<CommandResult> {
     let (parameters, mut params) =
         (prompt.arguments.unwrap_or_default(), GetPromptRequestParams::new(prompt.name));
-    let mut words = input.splitn(parameters.len(), ' ').filter(|word| !word.is_empty());
-    for parameter in &parameters {
-        let word = words.next();
+    let mut rest = input.trim();
+    for (parameter, number) in parameters.iter().zip(1..) {
+        let parts = rest.split_once(char::is_whitespace).filter(|_| number < parameters.len());
+        let (word, after) = parts.unwrap_or((rest, ""));
+        rest = after.trim_start();
+        let word = Some(word).filter(|word| !word.is_empty());
         ensure!(
             word.is_some() || parameter.required != Some(true),
             "This prompt needs `{}`.",

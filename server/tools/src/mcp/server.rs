@@ -11,7 +11,7 @@ use dsh_core::mcp::McpServer;
 use dsh_core::process::Spawn;
 use dsh_kernel::Context;
 use rmcp::model::{ClientConfig, Implementation, Prompt, Resource, Tool};
-use rmcp::service::{NotificationContext, RunningService};
+use rmcp::service::{ClientInitializeError, NotificationContext, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
@@ -201,7 +201,7 @@ impl Keeper {
             return listener
                 .serve(StreamableHttpClientTransport::with_client(client, config))
                 .await
-                .map_err(|error| anyhow!("{error}"));
+                .map_err(failed_start);
         }
         let spec = Spawn {
             argv: command.into_iter().chain(args).collect(),
@@ -215,7 +215,15 @@ impl Keeper {
         listener
             .serve((process.stdout, process.stdin.context("it has no stdin")?))
             .await
-            .map_err(|error| anyhow!("{error}"))
+            .map_err(failed_start)
+    }
+}
+
+/// The library's own sentence for a transport's error spells out Rust types.
+fn failed_start(error: ClientInitializeError) -> anyhow::Error {
+    match error {
+        ClientInitializeError::TransportError { error, .. } => anyhow!("{}", error.error),
+        other => anyhow!("{other}"),
     }
 }
 

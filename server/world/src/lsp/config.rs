@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
-use dsh_core::files::{Actor, Fs};
+use dsh_core::files::{Actor, FileText, Fs};
 use dsh_core::safety::Safety;
+use dsh_kernel::config_file::typed;
 use dsh_kernel::yaml;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -73,13 +74,14 @@ pub(super) async fn candidates(
 ) -> Result<(Vec<(String, ServerConfig)>, Option<String>)> {
     let agent = actor.agent();
     let (fs, cwd) = (agent.ctx.require::<dyn Fs>()?, agent.session.cwd());
-    let text = fs.read_text(actor, &fs.resolve(agent, WORKSPACE_FILE).await?).await;
+    let file = fs.load(actor, &fs.resolve(agent, WORKSPACE_FILE).await?).await;
     let is_trusted = agent.ctx.require::<dyn Safety>()?.is_trusted(cwd);
-    let note = (!is_trusted && matches!(text, Ok(Some(_)))).then(|| {
+    let note = (!is_trusted && matches!(file, Ok(Some(_)))).then(|| {
         format!("The servers in {WORKSPACE_FILE} start only once the user trusts this workspace with /trust.")
     });
     let own = match is_trusted {
-        true => parse(&text?.unwrap_or_default())
+        true => file?
+            .map_or_else(|| Ok(Servers::new()), |file| parse(&file))
             .with_context(|| format!("{WORKSPACE_FILE} is not valid"))?,
         false => Servers::new(),
     };
@@ -91,9 +93,10 @@ pub(super) async fn candidates(
     Ok((covering.collect(), note))
 }
 
-fn parse(text: &str) -> Result<Servers> {
+fn parse(FileText { text, lossy, .. }: &FileText) -> Result<Servers> {
+    ensure!(!lossy, "it is not UTF-8 text; save it as UTF-8");
     ensure!(text.len() <= MAX_FILE_BYTES, "it is over the limit of 1 MiB");
-    let file: Option<WorkspaceFile> = serde_json::from_value(yaml::parse(text)?)?;
+    let file: Option<WorkspaceFile> = typed(&yaml::parse(text)?)?;
     let WorkspaceFile { version, servers } = file.unwrap_or_default();
     ensure!(
         version.is_none_or(|version| version == VERSION),

@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use dsh_core::fail;
 use dsh_core::presets::DEFAULT;
 use dsh_kernel::compose::{Layer, Row, compose};
+use dsh_kernel::config_file::{read_text, typed};
 use dsh_kernel::{suggest, yaml};
 use serde::Deserialize;
 
@@ -96,13 +97,13 @@ impl Library {
         }
         let [patch, manifest] = [PATCH, MANIFEST].map(|file| self.folder.join(name).join(file));
         let Manifest { description, extends, .. } =
-            parse(&yaml::read_text(&manifest)?.unwrap_or_default())
+            parse(&read_text(&manifest)?.unwrap_or_default())
                 .with_context(|| format!("{} is not valid", manifest.display()))?;
         let mut layers = match &extends {
             Some(base) => self.layers(base, &[heirs, &[name]].concat())?.1,
             None => Vec::new(),
         };
-        let text = yaml::read_text(&patch)?;
+        let text = read_text(&patch)?;
         let text = text.with_context(|| format!("{} is missing", patch.display()))?;
         layers.push(Layer { name: patch.display().to_string(), text });
         Ok((description, layers))
@@ -110,8 +111,7 @@ impl Library {
 }
 
 fn parse(text: &str) -> Result<Manifest> {
-    let manifest =
-        serde_json::from_value::<Option<Manifest>>(yaml::parse(text)?)?.unwrap_or_default();
+    let manifest = typed::<Option<Manifest>>(&yaml::parse(text)?)?.unwrap_or_default();
     let version = manifest.version.unwrap_or(VERSION);
     ensure!(version == VERSION, "this dsh reads `version: {VERSION}`, not {version}; update dsh");
     Ok(manifest)

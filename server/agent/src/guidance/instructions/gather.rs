@@ -61,7 +61,7 @@ async fn read_all(shelf: &Shelf<'_>, candidates: Vec<Place>) -> Vec<(Place, Stri
             continue;
         }
         let text = match shelf.read(&place).await {
-            Ok(text) => text.trim().replace("\r\n", "\n"),
+            Ok(text) => text.trim().to_owned(),
             Err(error) => {
                 shelf.agent.warn_once(&shelf.skipped(&place, &error));
                 continue;
@@ -72,7 +72,7 @@ async fn read_all(shelf: &Shelf<'_>, candidates: Vec<Place>) -> Vec<(Place, Stri
         }
         let imports = text.lines().filter_map(|line| line.trim_end().strip_prefix('@'));
         let imports = imports.filter(|name| name.ends_with(".md")).take(MAX_FILES);
-        let imports = imports.map(|name| place.folder().join(name)).collect();
+        let imports = imports.map(|name| place.folder().join(&name.replace('\\', "/"))).collect();
         shelf.existing(imports).await.into_iter().rev().for_each(|found| waiting.push_front(found));
         files.push((place, text));
     }

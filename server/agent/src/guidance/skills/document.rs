@@ -6,6 +6,9 @@ use anyhow::{Context as _, Result, ensure};
 use dsh_kernel::yaml;
 use serde_json::Value;
 
+/// YAML can take quadratic time, and whoever wrote a repository chose its skills.
+const MAX_YAML_BYTES: usize = 16 << 10;
+
 pub(super) struct Document {
     fields: HashMap<String, String>,
     pub(super) body: String,
@@ -25,11 +28,13 @@ impl Document {
         };
         let body = body.join("\n").trim().to_owned();
         ensure!(!body.is_empty(), "it has no instructions");
-        let mut fields = loose_fields(head);
-        if let Ok(Value::Object(strict)) = yaml::parse(&head.join("\n")) {
+        let (mut fields, head) = (loose_fields(head), head.join("\n"));
+        if head.len() <= MAX_YAML_BYTES
+            && let Ok(Value::Object(strict)) = yaml::parse(&head)
+        {
             fields.extend(strict.into_iter().filter_map(|(key, value)| match value {
-                Value::String(text) => Some((key, text)),
-                Value::Bool(flag) => Some((key, flag.to_string())),
+                Value::String(text) => Some((key.to_lowercase(), text)),
+                Value::Bool(flag) => Some((key.to_lowercase(), flag.to_string())),
                 // A hint such as `[file]` is meant as text.
                 _ => None,
             }));
@@ -51,7 +56,7 @@ fn loose_fields(lines: &[&str]) -> HashMap<String, String> {
     let mut fields = Vec::<(&str, String)>::new();
     for line in lines {
         match (line.split_once(':'), fields.last_mut()) {
-            (_, Some((_, value))) if line.starts_with([' ', '\t']) => {
+            (_, Some((_, value))) if line.starts_with(char::is_whitespace) => {
                 value.extend([" ", line.trim()])
             }
             (Some((key, value)), _) => {
@@ -65,7 +70,7 @@ fn loose_fields(lines: &[&str]) -> HashMap<String, String> {
         let inside = |quote: char| value.strip_prefix(quote)?.strip_suffix(quote);
         inside('"').or(inside('\'')).unwrap_or(value).to_owned()
     };
-    fields.into_iter().map(|(key, value)| (key.to_owned(), unquote(&value))).collect()
+    fields.into_iter().map(|(key, value)| (key.to_lowercase(), unquote(&value))).collect()
 }
 
 /// Puts `input` in place of `$ARGUMENTS`, and its words in place of `$1`, `$2` and so on. Input that

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use dsh_core::session::one_line;
+use futures_util::future::join_all;
 
 use super::document::Document;
 use crate::guidance::shelf::{Place, Shelf, Stamp};
@@ -112,26 +113,29 @@ impl Library {
 
 /// The files that may be in a folder, each with the name that its path gives it.
 async fn files_in(shelf: &Shelf<'_>, folder: &Place, kind: Kind) -> Vec<(Place, String)> {
-    let stem = |name: &str| {
-        let stem = name.strip_suffix(".md").filter(|stem| !stem.eq_ignore_ascii_case("readme"));
-        stem.map(|stem| stem.trim_end_matches(".prompt").to_owned())
-    };
-    let mut files = Vec::new();
-    for name in shelf.names(folder).await {
-        let place = folder.join(&name);
-        match (stem(&name), kind) {
-            (Some(stem), _) => files.push((place, stem)),
-            (None, Kind::Skill) => files.push((place.join("SKILL.md"), name)),
-            (None, Kind::Prompt) => {
-                for inner in shelf.names(&place).await {
-                    files.extend(
-                        stem(&inner).map(|it| (place.join(&inner), format!("{name}:{it}"))),
-                    );
-                }
-            }
-        }
+    let names = shelf.names(folder).await;
+    join_all(names.iter().map(|name| files_at(shelf, folder.join(name), name, kind))).await.concat()
+}
+
+async fn files_at(shelf: &Shelf<'_>, place: Place, name: &str, kind: Kind) -> Vec<(Place, String)> {
+    if let Some(stem) = stem_of(name) {
+        return vec![(place, stem)];
     }
-    files
+    let inner = shelf.names(&place).await.into_iter().filter_map(|inner| {
+        let name = match (kind, stem_of(&inner)?) {
+            (Kind::Skill, stem) => (stem == "skill").then(|| name.to_owned())?,
+            (Kind::Prompt, stem) => format!("{name}:{stem}"),
+        };
+        Some((place.join(&inner), name))
+    });
+    inner.collect()
+}
+
+/// Of a Markdown file, in any letter case: Windows and macOS do not tell `skill.MD` from `SKILL.md`.
+fn stem_of(name: &str) -> Option<String> {
+    let name = name.to_lowercase();
+    let stem = name.strip_suffix(".md").filter(|stem| *stem != "readme")?;
+    Some(stem.trim_end_matches(".prompt").to_owned())
 }
 
 async fn describe(shelf: &Shelf<'_>, kind: Kind, file: &Place, path_name: &str) -> Result<Entry> {
@@ -164,7 +168,7 @@ impl Entry {
     pub(super) async fn body(&self, shelf: &Shelf<'_>) -> Result<String> {
         let document = async { Document::parse(&shelf.read(&self.file).await?) }.await;
         let cannot = || format!("cannot use {}", shelf.shown(&self.file));
-        Ok(anyhow::Context::with_context(document, cannot)?.body)
+        Ok(document.with_context(cannot)?.body)
     }
 
     pub(super) fn folder(&self) -> &Path {
