@@ -113,17 +113,22 @@ wire_enums! {
 impl Usage {
     /// How much of the context window the request and its reply fill.
     pub fn context_tokens(&self) -> u64 {
-        self.input_tokens + self.cache_read_tokens + self.cache_write_tokens + self.output_tokens
+        let others = [self.cache_read_tokens, self.cache_write_tokens, self.output_tokens];
+        others.into_iter().fold(self.input_tokens, u64::saturating_add)
     }
 }
 
 impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
-        self.input_tokens += more.input_tokens;
-        self.cache_read_tokens += more.cache_read_tokens;
-        self.cache_write_tokens += more.cache_write_tokens;
-        self.output_tokens += more.output_tokens;
-        self.reasoning_tokens += more.reasoning_tokens;
+        for (total, more) in [
+            (&mut self.input_tokens, more.input_tokens),
+            (&mut self.cache_read_tokens, more.cache_read_tokens),
+            (&mut self.cache_write_tokens, more.cache_write_tokens),
+            (&mut self.output_tokens, more.output_tokens),
+            (&mut self.reasoning_tokens, more.reasoning_tokens),
+        ] {
+            *total = total.saturating_add(more);
+        }
     }
 }
 

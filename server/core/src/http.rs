@@ -1,5 +1,7 @@
 //! The start of every HTTP client.
 
+use std::net::IpAddr;
+
 use anyhow::{Result, ensure};
 use reqwest::{Client, ClientBuilder, Url, redirect};
 
@@ -13,9 +15,16 @@ pub fn builder(uses_tls: bool) -> ClientBuilder {
     if uses_tls { builder } else { builder.tls_certs_only([]) }
 }
 
+/// A proxy from the environment cannot reach this machine, and must not see what is meant for it.
 pub fn client_for(url: &str) -> Result<ClientBuilder> {
     let url = Url::parse(url)?;
     let is_http = matches!(url.scheme(), "http" | "https");
     ensure!(is_http, "the address must start with http:// or https://");
-    Ok(builder(url.scheme() == "https"))
+    let builder = builder(url.scheme() == "https");
+    Ok(if is_loopback(&url) { builder.no_proxy() } else { builder })
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }

@@ -149,6 +149,7 @@ async fn a_call_cut_off_by_the_token_limit_never_runs(provider: &str) -> Result<
     assert_eq!(client.run("Go on").await?, "Whole.");
 
     assert_eq!(scene.disk("a.txt")?, "cat\n");
+    assert!(scene.model.last_request().contains("cut off by the output token limit"));
     assert!(scene.model.rejections().is_empty());
     client.stop().await
 }
@@ -165,5 +166,47 @@ async fn a_cancelled_reply_leaves_a_valid_history(provider: &str) -> Result<()> 
     assert_eq!(client.run("Again").await?, "Whole.");
     assert_eq!(scene.model.last_request().texts("assistant"), ["Half a thought"]);
     assert!(!scene.path("half.txt").exists());
+    client.shutdown().await
+}
+
+#[tokio::test]
+async fn an_end_marker_inside_a_call_is_a_break_and_a_finish_needs_no_marker() -> Result<()> {
+    let half = r#"{"file_path": "half.txt", "con"#;
+    let call = json!({"id": "a", "function": {"name": "write", "arguments": half}});
+    let chat = json!({"choices": [{"delta": {"tool_calls": [call]}}]});
+    let block = json!({"type": "tool_use", "id": "a", "name": "write", "input": {}});
+    let messages = [
+        json!({"type": "content_block_start", "content_block": block}),
+        json!({"type": "content_block_delta", "delta": {"partial_json": half}}),
+        json!({"type": "message_stop"}),
+    ];
+    let unmarked = json!({"choices": [{"delta": {"content": "Whole."}, "finish_reason": "stop"}]});
+    for (provider, script) in [
+        ("deepseek", [streams([&*chat.to_string(), "[DONE]"]), streams([unmarked])]),
+        ("anthropic", [streams(messages), says("Whole.")]),
+    ] {
+        let scene = with_settings(scene_with_keys(&[provider], script).await?, QUICK_RETRIES);
+        let client = scene.start().await?;
+
+        assert_eq!(client.run("Go").await?, "Whole.");
+
+        assert_eq!(retried(&client), ["STREAM_CLOSED"]);
+        assert!(client.events("tool/call").is_empty());
+        client.shutdown().await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn absurd_token_counts_do_not_break_the_session() -> Result<()> {
+    let usage = json!({"prompt_tokens": u64::MAX, "completion_tokens": u64::MAX});
+    let event = json!({"choices": [{"delta": {"content": "One."}}], "usage": usage}).to_string();
+    let scene = scene_with_keys(&["deepseek"], []).await?;
+    scene.model.respond_with(move |_| Some(streams([&*event, "[DONE]"])));
+    let client = scene.start().await?;
+
+    for _ in 0..3 {
+        assert_eq!(client.run("Go").await?, "One.");
+    }
     client.shutdown().await
 }

@@ -4,7 +4,7 @@ use super::*;
 
 on_every_format![
     a_task_runs_with_only_this_key_set,
-    reasoning_comes_back_after_a_restart,
+    reasoning_comes_back_after_a_restart_and_a_compaction,
     a_request_extends_the_one_before,
     malformed_arguments_do_not_spoil_the_history,
 ];
@@ -34,7 +34,7 @@ async fn a_task_runs_with_only_this_key_set(provider: &str) -> Result<()> {
     Ok(())
 }
 
-async fn reasoning_comes_back_after_a_restart(provider: &str) -> Result<()> {
+async fn reasoning_comes_back_after_a_restart_and_a_compaction(provider: &str) -> Result<()> {
     let script = [reads().after_thinking("Look first"), reads().after_thinking(""), says("One.")];
     let scene = scene_with_keys(&[provider], script).await?;
     let client = scene.start().await?;
@@ -49,6 +49,11 @@ async fn reasoning_comes_back_after_a_restart(provider: &str) -> Result<()> {
     assert_eq!(client.run("Well?").await?, "Two.");
 
     assert!(scene.model.requests()[1..].iter().all(|request| request.contains("Look first")));
+
+    scene.model.script([says("Noted."), says("A summary."), reads(), says("Three.")]);
+    client.run(&"Something to forget. ".repeat(100)).await?;
+    assert_has(client.command("/compact").await?["text"].to_string(), "Compacted");
+    assert_eq!(client.run("And?").await?, "Three.");
     assert_eq!(scene.model.rejections(), [""; 0]);
     client.shutdown().await
 }

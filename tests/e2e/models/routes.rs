@@ -160,3 +160,16 @@ async fn a_title_is_asked_for_without_reasoning() -> Result<()> {
     );
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn no_proxy_sees_what_is_meant_for_an_mcp_server_on_this_machine() -> Result<()> {
+    let proxy = ScriptedModel::start().await?;
+    let scene = Scene::new([says("Hello.")]).await?.env("HTTP_PROXY", &proxy.url);
+    let servers = json!({"mcpServers": {"local": {"url": format!("{}/mcp", scene.model.url)}}});
+    scene.write(scene.home.join("mcp.json"), servers.to_string());
+
+    assert_has(scene.dsh(&["Hi"]).await?.stderr, "`local` is");
+
+    assert_eq!(proxy.connections(), 0);
+    Ok(())
+}

@@ -29,6 +29,11 @@ pub(crate) trait Api: Sync {
 pub(crate) trait Decoder: Send {
     /// Takes one event's data. Returns the finish if that event ends the reply.
     fn decode(&mut self, data: &str, chunks: &mut Vec<Chunk>) -> Result<Option<Finish>, Failure>;
+
+    /// The response has ended, and no event ended the reply.
+    fn close(&mut self, _chunks: &mut Vec<Chunk>) -> Result<Finish, Failure> {
+        Err(broken_off())
+    }
 }
 
 #[derive(Clone, Copy, Default, Hash, Deserialize, JsonSchema)]
@@ -64,6 +69,10 @@ pub(crate) enum Dialect {
     Openai,
     /// Chat Completions with a `reasoning` object.
     Openrouter,
+}
+
+fn broken_off() -> Failure {
+    Failure::new("STREAM_CLOSED", "the reply broke off before its end")
 }
 
 /// A reply that the provider ended for a reason of its own, such as a content filter.

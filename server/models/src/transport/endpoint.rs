@@ -1,10 +1,10 @@
 //! The connection to one server.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::Result;
 use dsh_core::fail;
+use dsh_core::http::is_loopback;
 use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Client, Proxy, RequestBuilder, Response};
@@ -142,11 +142,6 @@ fn join(mut base: Url, path: &str) -> Url {
     let joined = format!("{stem}{}", &path[shared..]);
     base.set_path(&joined);
     base
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 #[cfg(test)]

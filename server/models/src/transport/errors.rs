@@ -83,6 +83,13 @@ pub(crate) fn malformed(cause: impl Display) -> Failure {
 pub(super) fn transport(error: &reqwest::Error, origin: &str) -> Failure {
     let cause = root_cause(error);
     match (error.is_connect(), error.is_timeout()) {
+        _ if cause.contains("invalid peer certificate") => Failure::new(
+            "TLS",
+            format!(
+                "{origin} is not trusted ({cause}); check the address, or add its certificate \
+                 authority to the system or to SSL_CERT_FILE"
+            ),
+        ),
         (true, _) => Failure::new(
             "TRANSPORT",
             format!("cannot connect to {origin} ({cause}); check the address and the server"),

@@ -104,9 +104,7 @@ impl Reader {
                 return Err(error.downcast().map_or_else(errors::malformed, |failure| *failure));
             }
             Some(Err(error)) => return Err(errors::malformed(error)),
-            None => {
-                return Err(Failure::new("STREAM_CLOSED", "the reply broke off before its end"));
-            }
+            None => return self.decoder.close(batch).map(Some),
         };
         self.unparsed.store(0, Ordering::Relaxed);
         let data = event.data.as_deref().unwrap_or_default();

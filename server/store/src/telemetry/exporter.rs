@@ -141,7 +141,7 @@ impl Exporter {
         Ok(())
     }
 
-    fn connect(&self) -> reqwest::Result<reqwest::Client> {
-        dsh_core::http::builder(self.endpoint.scheme() != "http").timeout(TIMEOUT).build()
+    fn connect(&self) -> Result<reqwest::Client> {
+        Ok(dsh_core::http::client_for(self.endpoint.as_str())?.timeout(TIMEOUT).build()?)
     }
 }

@@ -5,15 +5,21 @@ use dsh_core::{Failure, new_id};
 use dsh_protocol::message::{Block, ToolCall};
 use dsh_protocol::model::{Chunk, Finish, Usage};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::api::{Decoder, Dialect, filled, stopped_by_provider, usage_with_cache_inside};
+use crate::api::{
+    Decoder, Dialect, broken_off, filled, stopped_by_provider, usage_with_cache_inside,
+};
 use crate::transport::{malformed, reported};
 
 /// Reasoning and text have one block each, so they stand before the calls however they arrive.
 const REASONING: usize = 0;
 const TEXT: usize = 1;
 const FIRST_CALL: usize = 2;
+
+/// Each piece of a call is compared with all earlier calls.
+const MAX_CALLS: usize = 1000;
 
 #[derive(Deserialize)]
 struct Event {
@@ -85,10 +91,15 @@ impl Decoder for ChatDecoder {
         let usage = usage_with_cache_inside(&event.usage, "prompt_tokens", "completion_tokens");
         self.usage = usage.or(self.usage);
         for Choice { delta, finish_reason } in event.choices.into_iter().flatten().take(1) {
-            self.take_delta(delta.unwrap_or_default(), chunks);
+            self.take_delta(delta.unwrap_or_default(), chunks)?;
             self.finish_reason = filled(finish_reason).or(self.finish_reason.take());
         }
         Ok(None)
+    }
+
+    /// Some servers send no `[DONE]`, or no blank line after it.
+    fn close(&mut self, chunks: &mut Vec<Chunk>) -> Result<Finish, Failure> {
+        if self.finish_reason.is_some() { self.finish(chunks) } else { Err(broken_off()) }
     }
 }
 
@@ -106,7 +117,7 @@ impl ChatDecoder {
         }
     }
 
-    fn take_delta(&mut self, delta: Delta, chunks: &mut Vec<Chunk>) {
+    fn take_delta(&mut self, delta: Delta, chunks: &mut Vec<Chunk>) -> Result<(), Failure> {
         let reasoning = filled(delta.reasoning_content).map(|text| ("reasoning_content", text));
         if let Some((field, text)) =
             reasoning.or(filled(delta.reasoning).map(|it| ("reasoning", it)))
@@ -118,7 +129,14 @@ impl ChatDecoder {
         delta.reasoning_details.into_iter().flatten().for_each(|more| self.take_detail(more));
         let text = filled(delta.content).or(filled(delta.refusal));
         chunks.extend(text.map(|text| Chunk::TextDelta { index: TEXT, text }));
-        chunks.extend(delta.tool_calls.into_iter().flatten().filter_map(|it| self.take_call(it)));
+        for call in delta.tool_calls.into_iter().flatten() {
+            chunks.extend(self.take_call(call));
+            if self.calls.len() > MAX_CALLS {
+                let message = format!("the reply is over the limit of {MAX_CALLS} tool calls");
+                return Err(Failure::new("RESPONSE_TOO_LARGE", message));
+            }
+        }
+        Ok(())
     }
 
     /// The pieces of one detail share a type and an index, and its signature comes last.
@@ -155,7 +173,7 @@ impl ChatDecoder {
         let continued = continued.filter(|position| {
             let written = &self.calls[*position].call.arguments;
             let restarts = name.is_some() && arguments.starts_with('{') && written.ends_with('}');
-            !(restarts && serde_json::from_str::<Value>(written).is_ok())
+            !(restarts && is_whole(written))
         });
         if continued.is_none() {
             if wire_id.is_none() && name.is_none() && arguments.is_empty() {
@@ -185,6 +203,12 @@ impl ChatDecoder {
     }
 
     fn finish(&mut self, chunks: &mut Vec<Chunk>) -> Result<Finish, Failure> {
+        // A proxy may send `[DONE]` when it loses the server behind it.
+        let is_cut =
+            |open: &OpenCall| !open.call.arguments.is_empty() && !is_whole(&open.call.arguments);
+        if self.finish_reason.is_none() && self.calls.last().is_some_and(is_cut) {
+            return Err(broken_off());
+        }
         let replay_state = match self.reasoning_field {
             _ if !self.details.is_empty() => Some(json!({"details": self.details})),
             Some(field) if self.dialect != Dialect::Deepseek => Some(json!({"field": field})),
@@ -206,4 +230,8 @@ impl ChatDecoder {
             Some(other) => Err(stopped_by_provider(other)),
         }
     }
+}
+
+fn is_whole(arguments: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(arguments).is_ok()
 }

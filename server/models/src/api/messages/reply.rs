@@ -8,7 +8,7 @@ use dsh_protocol::model::{Chunk, Finish, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{Decoder, filled, stopped_by_provider};
+use crate::api::{Decoder, broken_off, filled, stopped_by_provider};
 use crate::transport::{malformed, reported};
 
 /// The fields of every type of event: a tagged enum would parse each event twice.
@@ -150,6 +150,7 @@ impl MessagesDecoder {
 
     fn finish(&self) -> Result<Finish, Failure> {
         match self.stop_reason.as_deref() {
+            None if !self.open.is_empty() => Err(broken_off()),
             None | Some("end_turn" | "stop_sequence" | "pause_turn") => Ok(Finish::Stop),
             Some("tool_use") => Ok(Finish::ToolCalls),
             Some("max_tokens" | "model_context_window_exceeded") => Ok(Finish::MaxTokens),
