@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use dsh_core::agent::{Agent, Agents};
 use dsh_core::fail;
+use dsh_core::session::{Sessions, StoredSession};
 use dsh_kernel::Context;
 use dsh_protocol::methods::Method;
 use dsh_protocol::session::{Capabilities, OpenedSession};
@@ -27,6 +28,7 @@ pub(crate) struct Client {
     subscriptions: Mutex<HashMap<String, Arc<Subscription>>>,
     /// Those whose events must wait until the answer that opened them is queued.
     unstarted: Mutex<Vec<Arc<Subscription>>>,
+    reading_log: tokio::sync::Mutex<()>,
 }
 
 impl Client {
@@ -39,7 +41,7 @@ impl Client {
         peer: Peer,
         plugin: PluginState,
     ) -> Result<Arc<Self>> {
-        let (capabilities, roots, subscriptions, unstarted) = Default::default();
+        let (capabilities, roots, subscriptions, unstarted, reading_log) = Default::default();
         Ok(Arc::new(Self {
             ctx: parent.child(parent.owner())?,
             peer,
@@ -48,6 +50,7 @@ impl Client {
             roots,
             subscriptions,
             unstarted,
+            reading_log,
         }))
     }
 
@@ -57,6 +60,13 @@ impl Client {
 
     pub(crate) fn agent(&self, session_id: &str) -> Result<Arc<Agent>> {
         self.ctx.require::<Agents>()?.get(session_id)
+    }
+
+    /// One at a time, and only as fast as the answers are read, so that a flood costs no memory.
+    pub(crate) async fn read_log(&self, session_id: &str) -> Result<StoredSession> {
+        let _alone = self.reading_log.lock().await;
+        self.peer.has_room().await;
+        self.ctx.require::<Sessions>()?.read(session_id).await
     }
 
     /// The editor's workspace folders.

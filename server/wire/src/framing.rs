@@ -40,18 +40,20 @@ impl Codec {
         Self { framing, ..Self::default() }
     }
 
-    fn line(&mut self, buffer: &mut BytesMut) -> Option<Bytes> {
-        let Some(offset) = memchr::memchr(b'\n', &buffer[self.scanned..]) else {
-            self.scanned = buffer.len();
+    /// The next line, if its break is within `limit` bytes.
+    fn line(&mut self, buffer: &mut BytesMut, limit: usize) -> Option<Bytes> {
+        let end = buffer.len().min(limit + 1);
+        let Some(offset) = memchr::memchr(b'\n', &buffer[self.scanned..end]) else {
+            self.scanned = end;
             return None;
         };
         Some(buffer.split_to(std::mem::take(&mut self.scanned) + offset + 1).freeze())
     }
 
     fn decode_lines(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Frame>> {
-        while let Some(line) = self.line(buffer) {
+        while let Some(line) = self.line(buffer, MAX_FRAME_BYTES) {
             if !line.trim_ascii().is_empty() {
-                return within_limit(line.len()).map(|_| Some(Frame::Message(line)));
+                return Ok(Some(line_frame(line)));
             }
         }
         within_limit(buffer.len()).map(|_| None)
@@ -59,12 +61,12 @@ impl Codec {
 
     fn decode_headers(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Frame>> {
         while !self.in_body {
-            let problem = match self.line(buffer) {
+            let problem = match self.line(buffer, MAX_HEADER_BYTES) {
                 Some(line) => self.header(&String::from_utf8_lossy(&line))?,
                 None if buffer.len() <= MAX_HEADER_BYTES => return Ok(None),
                 None => {
                     // The tail may be the start of a good header.
-                    buffer.advance(buffer.len() - 64);
+                    buffer.advance(MAX_HEADER_BYTES - 64);
                     self.scanned = 0;
                     Some("a header line is over the limit of 8 KiB")
                 }
@@ -104,6 +106,11 @@ impl Codec {
     }
 }
 
+/// PowerShell starts what it pipes with a byte order mark.
+fn line_frame(line: Bytes) -> Frame {
+    Frame::Message(line.slice_ref(line.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&line)))
+}
+
 fn within_limit(length: usize) -> io::Result<usize> {
     if length > MAX_FRAME_BYTES {
         let message = "a frame is over the limit of 64 MiB; send less at once";
@@ -133,7 +140,7 @@ impl Decoder for Codec {
             Framing::Headers => {
                 Frame::Malformed("the input ended inside a frame; check Content-Length")
             }
-            Framing::Lines => Frame::Message(rest),
+            Framing::Lines => line_frame(rest),
         }))
     }
 }
@@ -186,6 +193,20 @@ mod tests {
     fn a_huge_length_is_refused_before_its_body() {
         let error = decode(Framing::Headers, b"Content-Length: 99999999999999999999999\r\n", 99);
         assert!(error.unwrap_err().to_string().contains("64 MiB"));
+    }
+
+    #[test]
+    fn an_overlong_header_reads_the_same_whole_and_in_pieces() {
+        let input = format!("Content-Length: 2{}\r\n\r\n{{}}", " ".repeat(9000));
+        let [whole, pieces] = [input.len(), 100]
+            .map(|size| decode(Framing::Headers, input.as_bytes(), size).unwrap());
+        assert_eq!(whole, pieces);
+    }
+
+    #[test]
+    fn a_line_may_start_with_a_byte_order_mark() {
+        let frames = decode(Framing::Lines, "\u{feff}{}".as_bytes(), 1).unwrap();
+        assert_eq!(frames, [Frame::Message("{}".into())]);
     }
 
     proptest! {

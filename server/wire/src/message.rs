@@ -80,7 +80,7 @@ impl Incoming {
                 );
             }
             Err(error) if error.to_string().starts_with("recursion limit") => {
-                return Self::malformed("the message is nested deeper than the limit of 128");
+                return Self::malformed("the message reaches the limit of 128 levels of nesting");
             }
             Err(error) => {
                 return Self::malformed(format!("the message is not valid JSON: {error}"));

@@ -68,6 +68,11 @@ impl Peer {
         self.0.closed.run_until_cancelled(started.wait_for(|started| *started >= received)).await;
     }
 
+    /// Waits while the other end is not reading what it has been sent.
+    pub async fn has_room(&self) {
+        self.0.closed.run_until_cancelled(self.0.outbox.reserve()).await;
+    }
+
     pub(crate) fn count_received(&self) {
         self.0.received.fetch_add(1, Ordering::SeqCst);
     }

@@ -78,7 +78,8 @@ impl Agent {
         if self.rest_unless_wanted(&inbox) {
             return None;
         }
-        let number = self.session.newest::<TurnStart>().map_or(1, |last| last.turn + 1);
+        let number =
+            self.session.newest::<TurnStart>().map_or(1, |last| last.turn.saturating_add(1));
         let start_seq = self.session.append(&TurnStart { turn: number }).seq;
         let turn = Arc::new(Turn {
             number,

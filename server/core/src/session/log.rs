@@ -21,6 +21,8 @@ pub struct Session {
     pub header: SessionHeader,
     pub(super) log: Mutex<Log>,
     length: watch::Sender<u64>,
+    /// Held while the disk works, even if the caller has gone: the file stays locked that long.
+    syncing: Arc<tokio::sync::Mutex<()>>,
     locals: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
@@ -63,18 +65,20 @@ impl Session {
                 newest.insert(event.kind.clone(), index);
             }
         }
-        let history = History::derive(&events).map_err(|error| {
+        let damaged = |error: anyhow::Error| {
             fail!(
                 "SESSION_DAMAGED",
                 "session {0} is damaged: {error:#}. The log is left as it is; `dsh sessions fork {0}` copies the turns before that event into a new session",
                 header.id
             )
-        })?;
-        let request_header = LoggedHeader::newest_in(&events)?;
+        };
+        let history = History::derive(&events).map_err(damaged)?;
+        let request_header = LoggedHeader::newest_in(&events).map_err(damaged)?;
         let length = watch::Sender::new(events.len() as u64);
         let log =
             Log { events, history, request_header, newest, file: None, written: 0, synced: 0 };
-        Ok(Self { header, log: Mutex::new(log), length, locals: Mutex::default() })
+        let (syncing, locals) = Default::default();
+        Ok(Self { header, log: Mutex::new(log), length, syncing, locals })
     }
 
     /// Stores the session in `file`, which already holds the first `written` events.
@@ -159,13 +163,19 @@ impl Session {
 
     /// Fails unless every event has reached the disk.
     pub async fn sync(&self) -> Result<()> {
+        let alone = self.syncing.clone().lock_owned().await;
         let (file, written) = {
             let mut log = self.log.lock();
             log.write()?;
             (log.file.clone().filter(|_| log.synced < log.written), log.written)
         };
         if let Some(file) = file {
-            tokio::task::spawn_blocking(move || file.sync()).await??;
+            let sync = move || {
+                let synced = file.sync();
+                drop((file, alone));
+                synced
+            };
+            tokio::task::spawn_blocking(sync).await??;
             let mut log = self.log.lock();
             log.synced = log.synced.max(written);
         }
@@ -213,7 +223,8 @@ impl Session {
         let header = log.request_header.as_ref().map_or(0, |header| header.tokens);
         let (messages, anchor) = (log.history.tokens, log.history.anchor);
         let estimated = header + messages;
-        let anchored = anchor.map(|anchor| anchor.reported + (messages - anchor.estimated));
+        let anchored =
+            anchor.map(|anchor| anchor.reported.saturating_add(messages - anchor.estimated));
         // Some servers cut a prompt short in silence, and count only what they kept.
         let tokens = anchored.map_or(estimated, |anchored| anchored.max(estimated / 2));
         ContextSize { tokens, estimated, header, reported: anchor.map(|anchor| anchor.reported) }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use dsh_protocol::message::Source;
 
 use super::history::History;
+use super::request::LoggedHeader;
 use super::{LoggedMessage, StoredSession, rebuild_requests};
 use crate::fail;
 
@@ -27,10 +28,11 @@ pub fn verify(stored: &StoredSession) -> Result<usize> {
 /// How many events from the start of a log make a valid history.
 pub(super) fn valid_length(stored: &StoredSession) -> usize {
     let (mut history, events) = (History::default(), &stored.events);
-    let mut indices = 0..events.len();
-    indices
-        .find(|index| history.apply(&events[*index], &events[..*index]).is_err())
-        .unwrap_or(events.len())
+    let is_invalid = |index: &usize| {
+        let event = &events[*index];
+        history.apply(event, &events[..*index]).is_err() || LoggedHeader::read(event).is_err()
+    };
+    (0..events.len()).find(is_invalid).unwrap_or(events.len())
 }
 
 /// The seqs of the previous request's messages, which the next one mostly repeats.

@@ -53,7 +53,7 @@ async fn open(client: Arc<Client>, params: OpenSessionParams) -> Result<OpenedSe
 }
 
 async fn events(client: Arc<Client>, params: EventsParams) -> Result<EventPage> {
-    let stored = client.ctx.require::<Sessions>()?.read(&params.session_id).await?;
+    let stored = client.read_log(&params.session_id).await?;
     let skipped = usize::try_from(params.after_seq.unwrap_or(-1).saturating_add(1)).unwrap_or(0);
     let rest = stored.events.get(skipped..).unwrap_or_default();
     if let Some(damage) = stored.damage.as_ref().filter(|_| rest.is_empty()) {
@@ -107,6 +107,6 @@ async fn delete(client: Arc<Client>, params: SessionRef) -> Result<Empty> {
 }
 
 async fn export(client: Arc<Client>, params: ExportParams) -> Result<Text> {
-    let stored = client.ctx.require::<Sessions>()?.read(&params.session_id).await?;
+    let stored = client.read_log(&params.session_id).await?;
     Ok(Text { text: session::export(&client.ctx, &stored, params.format)? })
 }

@@ -22,7 +22,7 @@ const RELOAD_GRACE: Duration = Duration::from_secs(5);
 
 pub(super) async fn serve(ctx: Context, socket: WebSocket) -> Result<()> {
     let (outgoing, incoming) = socket.split();
-    let incoming = incoming.map_err(io::Error::other).try_filter_map(|message| {
+    let incoming = incoming.map_err(read_error).try_filter_map(|message| {
         let has_data = matches!(message, Message::Text(_) | Message::Binary(_));
         ready(Ok(has_data.then(|| Frame::Message(message.into_data()))))
     });
@@ -37,6 +37,13 @@ pub(super) async fn serve(ctx: Context, socket: WebSocket) -> Result<()> {
     client.ctx.dispose().await;
     join_all(client.subscriptions().iter().map(|subscription| release(subscription))).await;
     Ok(())
+}
+
+fn read_error(error: axum::Error) -> io::Error {
+    match error.to_string().contains("Message too long") {
+        true => io::Error::other("a frame is over the limit of 64 MiB; send less at once"),
+        false => io::Error::other(error),
+    }
 }
 
 /// An agent that nobody watches finishes its work, then frees its session for other processes.

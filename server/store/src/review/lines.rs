@@ -21,6 +21,13 @@ pub(super) struct LineEdit {
     pub(super) respelled: bool,
 }
 
+impl LineEdit {
+    /// A damaged log may hold any numbers.
+    pub(super) fn end(&self) -> usize {
+        self.line.saturating_add(self.removed)
+    }
+}
+
 pub(super) fn split(text: &str) -> impl Iterator<Item = &str> {
     text.split_inclusive('\n')
 }
@@ -53,6 +60,10 @@ fn edits(old: &str, new: &str, key: fn(&str) -> &str) -> Vec<LineEdit> {
     if head == old.len() && head == new.len() {
         return Vec::new();
     }
+    // A whole file comes or goes: lists of its lines would take many times its size.
+    if old.is_empty() || new.is_empty() {
+        return vec![LineEdit { line: 0, removed: count(old), text: new.into(), respelled: false }];
+    }
     let start = old[..head].rfind('\n').map_or(0, |at| at + 1);
     let tail = tail - split(&old[old.len() - tail..]).next().map_or(0, str::len);
     let old_lines: Vec<_> = split(&old[start..old.len() - tail]).collect();
@@ -63,7 +74,7 @@ fn edits(old: &str, new: &str, key: fn(&str) -> &str) -> Vec<LineEdit> {
     let mut push = |old: Range<usize>, new: Range<usize>, respelled| {
         let (line, text) = (skipped + old.start, new_lines[new].concat());
         match edits.last_mut() {
-            Some(last) if last.line + last.removed == line && last.respelled == respelled => {
+            Some(last) if last.end() == line && last.respelled == respelled => {
                 last.removed += old.len();
                 last.text += &text;
             }

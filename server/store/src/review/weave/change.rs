@@ -29,7 +29,7 @@ impl Weave {
             cursor.take_until(edit.line, &mut self.runs);
             cursor.take_hidden(&mut self.runs);
             let mut region = Vec::new();
-            cursor.take_until(edit.line + edit.removed, &mut region);
+            cursor.take_until(edit.end(), &mut region);
             let old_text = join(&region, Run::is_shown);
             let [old, new] = [&old_text, &edit.text].map(|text| Vec::from_iter(lines::split(text)));
             let (mut region, mut done) = (Cursor::new(region), 0);

@@ -44,7 +44,7 @@ impl Weave {
         for edit in edits {
             cursor.take_until(edit.line, &mut self.runs);
             let mut region = Vec::new();
-            cursor.take_until(edit.line + edit.removed, &mut region);
+            cursor.take_until(edit.end(), &mut region);
             cursor.take_hidden(&mut region);
             match edit.respelled {
                 true => self.runs.extend(respelled(region, &edit.text)),
