@@ -6,6 +6,7 @@ mod delegation;
 mod extending;
 mod files;
 mod guidance;
+mod hostile;
 mod models;
 mod review;
 mod safety;
