@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { expect, type Page, test } from "@playwright/test";
 import { ChatPage } from "../chat/chat-page";
-import { calls, edit, Model, read, says, write } from "../chat/model";
+import { bash, calls, edit, Model, read, says, write } from "../chat/model";
 import { Scratch } from "../chat/scratch";
 import { CART, runShowcase, writeShowcase } from "../chat/showcase";
 import { Workbench } from "./workbench";
@@ -196,11 +196,14 @@ test("an inline prompt runs with the chat hidden, which calls for an approval an
   await page.getByPlaceholder("Describe a change").fill("Add a task");
   await page.keyboard.press("Enter");
   await expect(code.status).toContainText("needs an answer");
+  const badge = page.locator('.activitybar .badge[aria-label^="dsh"]:visible');
+  await expect(badge).toHaveText(["1"]);
   await code.toasts.getByRole("button", { name: "Open Chat" }).click();
   await expect(chat.nodes("user").last()).toContainText("todo.txt:1");
   await chat.button("Allow").click();
   await expect(chat.nodes("assistant").last()).toContainText("Task added.");
   expect(scratch.read(".vscode/tasks.json")).toBe("{}\n");
+  await expect(badge).toHaveCount(0);
 
   await code.hideSideBar();
   await model.release("task");
@@ -271,7 +274,7 @@ test("500 edits land while keys are being typed: none misplaced, no key lost", a
   await expect(working).toBeVisible();
   await model.release("typing");
   do {
-    await page.keyboard.type(keys, { delay: 90 });
+    await code.typeSteadily(keys);
     typed += keys;
   } while (await working.isVisible());
   await page.keyboard.press("Control+S");
@@ -279,6 +282,21 @@ test("500 edits land while keys are being typed: none misplaced, no key lost", a
   await code.run("dsh: Open Chat");
   await chat.finished("All edited.");
   await chat.button("Keep all").click();
+});
+
+test("among many hunks, the marks follow the view", async () => {
+  const lines = Array.from({ length: 300 }, (_, index) => `slot ${index} old\nrest ${index}\n`);
+  scratch.write("many.txt", lines.join(""));
+  await code.open("many.txt");
+  await model.script(calls(bash("sed -i s/old/new/ many.txt")), says("All swapped."));
+  await chat.ask("Swap", "All swapped.");
+  await expect(code.lens("Keep").first()).toBeVisible();
+  await code.open("many.txt");
+  await page.keyboard.press("Control+End");
+  await expect.poll(() => code.lines()).toContain("slot 299 new");
+  await expect(code.lens("Keep").filter({ visible: true }).first()).toBeInViewport();
+  await chat.button("Keep all").click();
+  await expect(code.lens("Keep")).toHaveCount(0);
 });
 
 test("a killed server is restarted, with the session and the unsaved text", async () => {

@@ -127,6 +127,19 @@ export class Workbench {
     await this.page.mouse.up();
   }
 
+  /**
+   * Presses each key 90 ms after the last one shows. A window that cannot even draw the keys
+   * takes no message from any extension.
+   */
+  async typeSteadily(text: string): Promise<void> {
+    for (const key of text) {
+      await this.page.keyboard.type(key);
+      await this.page.evaluate(
+        () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve, 90))),
+      );
+    }
+  }
+
   /** The lines that the editor shows, from the top. */
   lines(): Promise<string[]> {
     return this.editor

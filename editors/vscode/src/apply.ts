@@ -7,6 +7,8 @@ import { toRange } from "./convert";
 
 /** After this the server decides, as the turn may have been stopped. */
 const RETRY_MS = 2000;
+/** More would only queue up before a window that is behind. */
+const TRIES_AT_ONCE = 2;
 
 /**
  * VS Code rewrites a plain edit to the active editor in the background and forgets its version
@@ -39,22 +41,27 @@ export async function applyBetweenKeys(
   place: () => BufferEdit[] | undefined,
 ): Promise<boolean> {
   const deadline = Date.now() + RETRY_MS;
-  const tries: Promise<boolean>[] = [];
-  let tried: number | undefined;
+  const tries: Thenable<boolean>[] = [];
+  let [tried, answered] = [-1, 0];
   const attempt = (): void => {
-    const edits = document.version !== tried && Date.now() < deadline && place();
+    const mayTry = tries.length - answered < TRIES_AT_ONCE && Date.now() < deadline;
+    const edits = mayTry && document.version !== tried && place();
     if (!edits) return;
     const editor = vscode.window.activeTextEditor;
-    const isTyping = tried !== undefined && editor?.document === document;
+    const isTyping = tries.length > 0 && editor?.document === document;
     tried = document.version;
     const outcome = isTyping ? applyInEditor(editor, edits) : applyToBuffer(document, edits);
-    tries.push(Promise.resolve(outcome).catch(() => false));
+    tries.push(outcome.then(undefined, () => false));
   };
   const listener = vscode.workspace.onDidChangeTextDocument(attempt);
   attempt();
   let landed = false;
   // The list grows meanwhile.
-  for (const outcome of tries) landed = (await outcome) || landed;
+  for (const outcome of tries) {
+    landed = (await outcome) || landed;
+    answered++;
+    if (!landed) attempt();
+  }
   listener.dispose();
   return landed;
 }

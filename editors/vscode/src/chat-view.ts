@@ -5,7 +5,6 @@ import {
   messageOf,
   type OpenedSession,
   type SessionRef,
-  type ViewOp,
 } from "../../chat/src/protocol";
 import type { HostNotifications, HostRequests, SavedChat } from "../../chat/src/protocol/bridge";
 import type { DocumentSync } from "./document-sync";
@@ -16,8 +15,9 @@ import type { Sessions } from "./sessions";
 
 const VIEW_ID = "dsh.chat";
 const SAVED_KEY = "chat.v1";
-/** Each message to a webview crosses the window's main thread, so deltas travel together. */
+/** Each message to a webview crosses the window's main thread, ahead of edits, so they travel together. */
 const BATCH_MS = 16;
+const HIDDEN_BATCH_MS = 400;
 const OPENING_METHODS = ["dsh/session/new", "dsh/session/open", "dsh/session/fork"];
 
 interface Request {
@@ -51,7 +51,7 @@ export class ChatView {
   /** Stands for one load of the page, so that a reloaded page gets no answer meant for the last. */
   private load: object | undefined;
   private readonly awaitingLoad: object[] = [];
-  private readonly heldOps = new Map<string, ViewOp[]>();
+  private outbox: object[] = [];
 
   constructor(
     private readonly context: vscode.ExtensionContext,
@@ -67,8 +67,9 @@ export class ChatView {
       }),
       server.onLink((link) => this.post({ method: "host/link", params: link })),
       server.onNotification(({ method, params }) => {
-        if (method === "dsh/session/event") this.hold(params as EventBatch);
-        else this.post({ method, params });
+        // The chat draws nodes only, so the log entries stay behind.
+        const isBatch = method === "dsh/session/event";
+        this.post({ method, params: isBatch ? { ...(params as EventBatch), events: [] } : params });
       }),
       sync.onState(() => this.postActive()),
     );
@@ -78,8 +79,9 @@ export class ChatView {
     return this.view?.visible === true && this.saved?.current === sessionId;
   }
 
-  setBadge(badge: vscode.ViewBadge | undefined): void {
-    if (this.view) this.view.badge = badge;
+  /** A count of 0 hides the badge, which `undefined` fails to do. */
+  showWaiting(count: number): void {
+    if (this.view) this.view.badge = { value: count, tooltip: count ? "dsh needs an answer" : "" };
   }
 
   /** Tells the chat something. It is opened if it has to be, and takes focus only if asked to. */
@@ -127,7 +129,8 @@ export class ChatView {
 
   private async answer({ id, method, params }: Request): Promise<void> {
     const starting = method === "host/ready";
-    const load = starting ? (this.load = {}) : this.load;
+    if (starting) [this.load, this.outbox] = [{}, []];
+    const { load } = this;
     let response;
     try {
       const result = method.startsWith("dsh/")
@@ -156,29 +159,16 @@ export class ChatView {
     return result;
   }
 
-  /** The chat draws nodes only, so the log entries stay behind. */
-  private hold({ sessionId, view }: EventBatch): void {
-    if (view.length === 0) return;
-    if (this.heldOps.size === 0) setTimeout(() => this.release(), BATCH_MS);
-    this.heldOps.set(sessionId, (this.heldOps.get(sessionId) ?? []).concat(view));
-  }
-
-  private release(): void {
-    for (const [sessionId, view] of this.heldOps)
-      this.send({ method: "dsh/session/event", params: { sessionId, events: [], view } });
-    this.heldOps.clear();
-  }
-
   private postActive(): void {
     this.post({ method: "host/active", params: { active: this.sync.active } });
   }
 
   private post(message: object): void {
-    this.release();
-    this.send(message);
-  }
-
-  private send(message: object): void {
-    if (this.load) void this.view?.webview.postMessage({ jsonrpc: "2.0", ...message });
+    if (!this.load || this.outbox.push({ jsonrpc: "2.0", ...message }) > 1) return;
+    const send = (): void => {
+      const messages = this.outbox.splice(0);
+      void this.view?.webview.postMessage(messages);
+    };
+    setTimeout(send, this.view?.visible ? BATCH_MS : HIDDEN_BATCH_MS);
   }
 }

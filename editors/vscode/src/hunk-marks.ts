@@ -7,12 +7,13 @@ import { toRange } from "./convert";
 import { SYNCED_SCHEMES } from "./document-sync";
 import { type HunkRef, hunksOf, type Review } from "./review";
 import type { Sessions } from "./sessions";
+import { throttled } from "./wait";
 
 const GHOST_CHARS = 100;
 const HOVER_LINES = 60;
 /** Each lens and each old text costs the window work at every keystroke. */
 const MARKED_HUNKS = 100;
-const SCROLL_DELAY_MS = 100;
+const REFRESH_REST_MS = 300;
 
 const color = (id: string): vscode.ThemeColor => new vscode.ThemeColor(id);
 
@@ -119,11 +120,10 @@ export function markHunks(
   };
 
   const lensChanges = new vscode.EventEmitter<void>();
-  const refresh = (): void => {
+  const refresh = throttled(REFRESH_REST_MS, () => {
     paint();
     lensChanges.fire();
-  };
-  let scrolling: NodeJS.Timeout | undefined;
+  });
 
   context.subscriptions.push(
     added,
@@ -131,9 +131,7 @@ export function markHunks(
     sessions.onReview(refresh),
     vscode.window.onDidChangeVisibleTextEditors(refresh),
     vscode.window.onDidChangeTextEditorVisibleRanges(({ textEditor }) => {
-      if (hunksOf(review.changesTo(textEditor.document.uri)).length <= MARKED_HUNKS) return;
-      clearTimeout(scrolling);
-      scrolling = setTimeout(refresh, SCROLL_DELAY_MS);
+      if (hunksOf(review.changesTo(textEditor.document.uri)).length > MARKED_HUNKS) refresh();
     }),
     vscode.languages.registerCodeLensProvider(
       SYNCED_SCHEMES.map((scheme) => ({ scheme })),

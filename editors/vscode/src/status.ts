@@ -50,8 +50,7 @@ export function showStatus(
   const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Right);
   item.name = "dsh";
   const update = (): void => {
-    const waiting = sessions.all.filter(({ asking }) => asking.size > 0).length;
-    chat.setBadge(waiting > 0 ? { value: waiting, tooltip: "dsh needs an answer" } : undefined);
+    chat.showWaiting(sessions.all.filter(({ asking }) => asking.size > 0).length);
     const { text, tooltip, command = "dsh.focus", alarm } = statusOf(server, sessions);
     if (text === item.text && tooltip === item.tooltip) return;
     Object.assign(item, { text, tooltip, command });

@@ -17,3 +17,14 @@ export function waitUntil(
     const timer = setTimeout(finish, limitMs, false);
   });
 }
+
+/** Runs `work` at once, and for the calls of the next `restMs`, once more when they are over. */
+export function throttled(restMs: number, work: () => void): () => void {
+  let state: "idle" | "resting" | "due" = "idle";
+  const run = (): void => {
+    state = "resting";
+    setTimeout(() => (state === "due" ? run() : (state = "idle")), restMs);
+    work();
+  };
+  return () => (state === "idle" ? run() : void (state = "due"));
+}

@@ -17,8 +17,13 @@ function tell<M extends keyof HostRequests>(method: M, params: HostRequests[M]["
   channel.request(method, params).catch((error: unknown) => chat.report(error));
 }
 
-addEventListener("message", (event: MessageEvent<Incoming>) => {
-  if (event.origin === origin) channel.receive(event.data);
+// Messages come in batches, but each gets a task of its own, as from a socket: what awaits a
+// response must run before the next message. Timers would do that too, but slowly while hidden.
+const tasks = new MessageChannel();
+tasks.port2.onmessage = ({ data }: MessageEvent<Incoming>) => channel.receive(data);
+addEventListener("message", ({ origin: sender, data }: MessageEvent<Incoming[]>) => {
+  if (sender !== origin) return;
+  for (const message of data) tasks.port1.postMessage(message);
 });
 channel.on("host/link", (state) => (link.value = state));
 channel.on("host/active", (params) => (active.value = params.active));
