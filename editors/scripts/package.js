@@ -21,7 +21,9 @@ function buildServer() {
 }
 
 const { values } = parseArgs({ options: { server: { type: "string" }, out: { type: "string" } } });
-const server = values.server ?? buildServer();
+// npm runs a script in its package's folder, and the user's paths start from their own.
+const here = process.env.INIT_CWD ?? ".";
+const server = values.server ? resolve(here, values.server) : buildServer();
 const manifest = JSON.parse(await readFile(join(extension, "package.json"), "utf8"));
 const stage = await mkdtemp(join(tmpdir(), "dsh-vsix-"));
 try {
@@ -32,6 +34,7 @@ try {
   await createVSIX({
     cwd: stage,
     packagePath: resolve(
+      here,
       values.out ?? join(root, `editors/dsh-${manifest.version}-${target}.vsix`),
     ),
     target,

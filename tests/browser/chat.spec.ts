@@ -237,7 +237,11 @@ test("a card takes keys as it appears, and the end of a turn waits for no timer"
 
 test("a command's output shows while it runs", async ({ chat, model, scratch }) => {
   await model.script(
-    calls(bash("echo $((6 * 7)); until [ -e go ]; do sleep 0.1; done; exit 3")),
+    calls(
+      bash(
+        "printf '41\\r\\033[31m%s\\033[0m\\n' $((6 * 7)); until [ -e go ]; do sleep 0.1; done; exit 3",
+      ),
+    ),
     says("It failed."),
   );
   await chat.send("Run it");

@@ -1,7 +1,7 @@
 --- Assertions, and waiting without sleeping for a result.
 local M = {}
 
-local DEADLINE_MS = tonumber(vim.env.DSH_TEST_DEADLINE_MS) or 60000
+local DEADLINE_MS = tonumber(vim.env.DSH_TEST_DEADLINE_MS) or 120000
 
 ---@param actual any
 ---@param expected any

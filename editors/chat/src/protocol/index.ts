@@ -24,7 +24,7 @@ export type Requester<Table extends Record<keyof Table, { params: unknown; resul
 export type NodeKind = keyof Protocol["nodes"];
 export type NodeOf<K extends NodeKind> = Node & { kind: K; data: Protocol["nodes"][K] };
 
-export function isKind<K extends NodeKind>(node: Node, kind: K): node is NodeOf<K> {
+function isKind<K extends NodeKind>(node: Node, kind: K): node is NodeOf<K> {
   return node.kind === kind;
 }
 

@@ -50,7 +50,8 @@ export function KeyForm(): VNode {
         onInput={(event) => setKey(event.currentTarget.value)}
       />
       <p class="muted">
-        dsh keeps it in a file that only you can read, and sends it only to this provider.
+        dsh keeps it in a file that only you can read, and sends it only to this provider. A local
+        model needs no key: send <code>/model</code> to choose one.
       </p>
       <div class="buttons">
         <button type="submit" class="primary">

@@ -17,15 +17,16 @@ export function MeterView(): VNode | null {
   const { meter } = useSession().state.value;
   if (!meter) return null;
   const { usage, contextTokens, contextWindow, costUsd } = meter;
-  const input = usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
-  if (input + usage.outputTokens === 0) return null;
+  const { inputTokens = 0, cacheReadTokens = 0, cacheWriteTokens = 0, outputTokens = 0 } = usage;
+  const input = inputTokens + cacheReadTokens + cacheWriteTokens;
+  if (input + outputTokens === 0) return null;
   const share = contextWindow ? Math.min(1, contextTokens / contextWindow) : undefined;
   const cost = costUsd == null ? undefined : `$${costUsd.toFixed(costUsd < 0.1 ? 4 : 2)}`;
   const rows = [
     ["Context", tokens(contextTokens) + (contextWindow ? ` of ${tokens(contextWindow)}` : "")],
     ["Input tokens", tokens(input)],
-    ["Cache hits", percent(usage.cacheReadTokens / Math.max(1, input))],
-    ["Output tokens", tokens(usage.outputTokens)],
+    ["Cache hits", percent(cacheReadTokens / Math.max(1, input))],
+    ["Output tokens", tokens(outputTokens)],
     ["Cost", cost ?? "unknown"],
   ];
   return (

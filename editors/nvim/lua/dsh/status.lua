@@ -76,10 +76,11 @@ function M.winbar()
   local room = vim.api.nvim_win_get_width(0) - vim.fn.strdisplaywidth(label .. right) - 5
   local middle = (status.controls.model or ''):match('[^/]*$')
   for _, control in ipairs(session.current.state.controls) do
-    local longer = middle .. ' · ' .. control.value
-    if control.id ~= 'model' and vim.fn.strdisplaywidth(longer) <= room then
-      middle = longer
+    local longer = control.id == 'model' and middle or middle .. ' · ' .. control.value
+    if vim.fn.strdisplaywidth(longer) > room then
+      break
     end
+    middle = longer
   end
   middle = ui.shorten(middle, math.max(room, 1))
   return (' %%#%s#%s%%*  %s%%=%s '):format(group, label, ui.escape_bar(middle), ui.escape_bar(right))

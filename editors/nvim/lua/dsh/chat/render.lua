@@ -31,15 +31,6 @@ local outcomes = {
 local levels = { info = 'DshMuted', warning = 'DshWarning', error = 'DshError' }
 local diff_groups = { ['+'] = 'DshAddedSign', ['-'] = 'DshRemovedSign' }
 
---- Terminal output as a terminal would leave it: no colour codes, and the last state of a progress bar.
----@param text string
----@return string[]
-local function output_lines(text)
-  return vim.tbl_map(function(line)
-    return line:match('^.*\r(.*)') or line
-  end, Block.split((text:gsub('\27%[[%d;?]*%a', ''))))
-end
-
 ---@param lines string[]
 ---@return string[]
 local function live_tail(lines)
@@ -132,7 +123,7 @@ end
 
 ---@param data dsh.ToolNode
 function renderers.tool(block, text, data)
-  local title, output, diff = Block.split(data.title), output_lines(text), Block.split(data.diff or '')
+  local title, output, diff = Block.split(data.title), Block.split(text), Block.split(data.diff or '')
   local heading =
     { tool_marks[data.status], { data.name, 'DshTool' }, { ' ' .. (title[1] or '') .. (title[2] and ' …' or '') } }
   vim.list_extend(heading, tool_summary(data, output, diff))
