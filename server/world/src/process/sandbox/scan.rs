@@ -42,7 +42,8 @@ pub(super) enum Change {
     Unknown,
 }
 
-type Key = (Vec<PathBuf>, Vec<String>);
+/// The roots, the hidden folders and the patterns.
+type Key = (Vec<PathBuf>, Vec<PathBuf>, Vec<String>);
 
 /// Sessions in one workspace share a scanner.
 #[derive(Default)]
@@ -50,13 +51,15 @@ pub(super) struct Scanners(Mutex<HashMap<Key, Weak<Mutex<Scanner>>>>);
 
 impl Scanners {
     pub(super) fn get(&self, confinement: &Confinement) -> Result<Arc<Mutex<Scanner>>> {
-        let key = (confinement.roots.clone(), confinement.secrets.clone());
+        let Confinement { roots, hidden, secrets, .. } = confinement;
+        let key = (roots.clone(), hidden.clone(), secrets.clone());
         let mut scanners = self.0.lock();
         if let Some(scanner) = scanners.get(&key).and_then(Weak::upgrade) {
             return Ok(scanner);
         }
-        let roots = key.0.iter().filter_map(|root| existing(root)).collect();
-        let scanner = Scanner::new(roots, locate(Path::new("~")), &key.1)?;
+        let [roots, hidden] =
+            [roots, hidden].map(|all| all.iter().filter_map(|it| locate(it)).collect());
+        let scanner = Scanner::new(roots, hidden, locate(Path::new("~")), secrets)?;
         let scanner = Arc::new(Mutex::new(scanner));
         scanners.retain(|_, scanner| scanner.strong_count() > 0);
         scanners.insert(key, Arc::downgrade(&scanner));
@@ -66,6 +69,8 @@ impl Scanners {
 
 pub(super) struct Scanner {
     roots: Vec<PathBuf>,
+    /// Hidden whole, so not searched.
+    hidden: Vec<PathBuf>,
     home: Option<PathBuf>,
     patterns: SecretPaths,
     watcher: Watcher,
@@ -88,15 +93,33 @@ struct Folder {
 }
 
 impl Scanner {
-    fn new(roots: Vec<PathBuf>, home: Option<PathBuf>, patterns: &[String]) -> Result<Self> {
+    fn new(
+        roots: Vec<PathBuf>,
+        mut hidden: Vec<PathBuf>,
+        home: Option<PathBuf>,
+        patterns: &[String],
+    ) -> Result<Self> {
         let patterns = SecretPaths::new(patterns, home.as_deref())?;
+        hidden.extend(patterns.stores().filter_map(existing));
         // A project's `.env` may lie above the folder that was opened.
         let above = roots.iter().flat_map(|root| root.ancestors());
         let shared = |folder: &Path| folder.starts_with("/tmp") && folder.iter().count() <= 2;
         let above = above.filter(|folder| !shared(folder)).map(Path::to_owned);
         let seeds = above.chain(roots.clone()).chain(home.clone()).collect();
         let (watcher, followed, folders, stale, polled, found) = Default::default();
-        Ok(Self { roots, home, patterns, watcher, followed, seeds, folders, stale, polled, found })
+        Ok(Self {
+            roots,
+            hidden,
+            home,
+            patterns,
+            watcher,
+            followed,
+            seeds,
+            folders,
+            stale,
+            polled,
+            found,
+        })
     }
 
     pub(super) fn refresh(&mut self) -> Findings {
@@ -174,7 +197,9 @@ impl Scanner {
             }
         }
         let is_whole = self.is_searched_whole(&path);
-        children.retain(|child| !is_cache && (is_whole || self.is_near_home(child)));
+        children.retain(|child| {
+            !is_cache && (is_whole || self.is_near_home(child)) && !self.hidden.contains(child)
+        });
         old.children.difference(&children).for_each(|gone| self.forget(gone));
         for new in children.iter().filter(|child| !self.folders.contains_key(*child)) {
             if is_whole || *budget > 0 {
@@ -235,7 +260,8 @@ mod tests {
     fn random_changes_leave_it_knowing_what_a_fresh_scan_finds() -> Result<()> {
         let folder = tempfile::tempdir()?;
         let root = folder.path().canonicalize()?;
-        let scanner = || Scanner::new(vec![root.clone()], None, &["probe.key".to_owned()]);
+        let scanner =
+            || Scanner::new(vec![root.clone()], Vec::new(), None, &["probe.key".to_owned()]);
         let (mut kept, mut random) = (scanner()?, fastrand::Rng::with_seed(7));
         let mut most = 0;
         for _ in 0..300 {
@@ -259,6 +285,23 @@ mod tests {
             most = most.max(secrets.len());
         }
         assert!(most > 3);
+        Ok(())
+    }
+
+    #[test]
+    fn a_folder_that_is_hidden_whole_is_not_searched() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let home = folder.path().canonicalize()?;
+        let [own, store, project] = ["dsh", "vault", "project"].map(|name| home.join(name));
+        for place in [&own, &store, &project] {
+            fs::create_dir(place)?;
+            fs::write(place.join("a.key"), "")?;
+        }
+        let patterns = ["*.key", "~/vault"].map(String::from);
+
+        let found = Scanner::new(Vec::new(), vec![own], Some(home), &patterns)?.refresh();
+
+        assert_eq!(found.secrets, [project.join("a.key"), store]);
         Ok(())
     }
 }
