@@ -32,3 +32,17 @@ async fn the_meter_counts_children_at_every_depth_once_and_after_a_restart() -> 
     assert_eq!(cost(&client).await?, Some(6.0));
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn a_child_and_its_parent_stop_at_one_cost_limit() -> Result<()> {
+    let scene = priced_scene(json!({"maxCostUsd": 2.5})).await?;
+    let client = scene.start().await?;
+    scene.model.script([calls("subagent", task("A")), look(), look()]);
+
+    let ended = client.try_run("Go").await?;
+
+    assert_has(ended["reason"].to_string(), "limit of $2.5");
+    assert_has(&client.node_texts("subagent")[0], "was blocked");
+    assert_eq!(scene.model.requests().len(), 3);
+    client.shutdown().await
+}
