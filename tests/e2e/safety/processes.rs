@@ -86,6 +86,15 @@ async fn output_shows_live_with_whole_characters_and_stays_after_a_cancel() -> R
     client.shutdown().await
 }
 
+#[tokio::test]
+async fn colours_and_redraws_are_dropped_but_a_files_line_ends_are_not() -> Result<()> {
+    let rig = Rig::start(Scene::new([]).await?).await?;
+    let drawn = r"printf '\033[31mred\033[0m\n10%%\r100%%\n'";
+    assert_eq!(rig.bash(drawn).await?, "red\n100%\n");
+    assert_eq!(rig.bash(r"printf 'a\r\nb\rc\r'").await?, "a\r\nb\rc\r");
+    rig.finish().await
+}
+
 fn spill_path(result: &str) -> Result<&str> {
     let rest = result.split_once(" is in ").context("no spill file is named")?.1;
     Ok(rest.split_once("; use").context("the note is cut")?.0)

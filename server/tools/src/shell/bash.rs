@@ -17,7 +17,7 @@ use serde::Deserialize;
 
 use super::capture::Capture;
 use super::denial::Setting;
-use super::lines::{Ending, Sink, follow};
+use super::lines::{Ending, Sink, follow, plain};
 
 /// Linux takes no longer argument.
 const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
@@ -135,7 +135,7 @@ impl Tool for Bash {
         };
         let mut capture = Capture::new(call);
         let ending = follow(process, &mut capture, stop).await?;
-        Ok(render(capture.into_text().await, ending, &setting))
+        Ok(render(plain(&capture.into_text().await), ending, &setting))
     }
 }
 

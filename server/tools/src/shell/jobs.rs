@@ -12,6 +12,8 @@ use dsh_protocol::Empty;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::lines::plain;
+
 const WAIT_MS: u64 = 30_000;
 const MAX_WAIT_MS: u64 = 600_000;
 
@@ -56,6 +58,7 @@ impl Tool for JobOutput {
             Some(result) => result?,
             None => read(0).await?,
         };
+        let text = plain(&text);
         let text = if text.is_empty() { "(no new output)" } else { text.trim_end_matches('\n') };
         Ok(Output::text(format!("{text}\n[{}: {state}]", args.job_id)))
     }

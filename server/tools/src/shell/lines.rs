@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use dsh_core::process::{Exit, Process};
+use dsh_core::text::terminal_text;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, MissedTickBehavior};
 
@@ -81,6 +82,15 @@ pub(super) async fn follow<S>(
     };
     sink.take(&pending);
     ending
+}
+
+/// Without colours and redrawn progress. Carriage returns that may be a file's line ends stay.
+pub(super) fn plain(output: &str) -> String {
+    let is_drawn = |line: &str| {
+        line.contains('\x1b') || (line.ends_with('\n') && line.trim_end().contains('\r'))
+    };
+    let lines = output.split_inclusive('\n');
+    lines.map(|line| if is_drawn(line) { terminal_text(line) } else { line.into() }).collect()
 }
 
 /// How many of `bytes` are left without an unfinished character at their end.
