@@ -61,6 +61,7 @@ wire_structs! {
     pub struct EventsParams {
         pub session_id: String,
         pub after_seq: Option<i64>,
+        /// Default: 100,000. A page also ends after 16 MiB.
         pub limit: Option<usize>,
     }
 

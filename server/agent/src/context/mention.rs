@@ -11,6 +11,8 @@ const MAX_BYTES: usize = 4096;
 const PUNCTUATION: &[char] =
     &['.', ',', ';', ':', '!', '?', ')', ']', '\'', '"', '`', '。', '，', '、', '？', '！', '）'];
 
+const CLAUSE_ENDS: &[char] = &['，', '。', '、', '？', '！', '）', '；', '：', '\'', '’'];
+
 #[derive(Debug, PartialEq)]
 pub(super) struct Mention<'a> {
     pub(super) path: &'a str,
@@ -32,11 +34,15 @@ pub(super) fn mentions(text: &str) -> impl Iterator<Item = Vec<Mention<'_>>> {
             let suffix = word(after).trim_end_matches(PUNCTUATION);
             return vec![Mention { path, lines: split_lines(suffix).map(|(_, lines)| lines) }];
         }
-        let (whole, bare) = (word(rest), word(rest).trim_end_matches(PUNCTUATION));
-        let mut readings = Vec::from([whole, bare].map(|path| Mention { path, lines: None }));
+        let whole = word(rest);
+        // Chinese and Japanese put no space after their punctuation.
+        let clause = whole.split(CLAUSE_ENDS).next().unwrap_or(whole);
+        let bare = [whole, clause].map(|text| text.trim_end_matches(PUNCTUATION));
+        let plain = [whole, bare[0], bare[1]].map(|path| Mention { path, lines: None });
+        let ranged = bare.into_iter().filter_map(split_lines);
+        let mut readings = Vec::from(plain);
+        readings.extend(ranged.map(|(path, lines)| Mention { path, lines: Some(lines) }));
         readings.dedup();
-        readings
-            .extend(split_lines(bare).map(|(path, lines)| Mention { path, lines: Some(lines) }));
         readings
     })
 }
@@ -73,7 +79,8 @@ mod tests {
 
     #[test]
     fn each_spelling_gives_its_path_and_lines() {
-        let text = r##"See @a.rs, (@b.rs:3-9) and @"c d.rs"#L4 but not me@example.com; 看@e.rs。"##;
+        let text =
+            r##"See @a.rs, (@b.rs:3-9) and @"c d.rs"#L4 but not me@example.com; 看@e.rs，再改。"##;
         let found: Vec<_> = mentions(text).filter_map(|mut readings| readings.pop()).collect();
         let lines = |first, last| Some(Lines { first, last });
         let expected =

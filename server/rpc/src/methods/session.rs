@@ -16,7 +16,8 @@ use super::Table;
 use crate::client::Client;
 use crate::subscription::{PAGE_NODES, has_subscribers, within_bytes};
 
-const PAGE_EVENTS: usize = 1000;
+/// Large, since a session that is not open is read again for each page.
+const PAGE_EVENTS: usize = 100_000;
 const PAGE_BYTES: usize = 16 << 20;
 
 pub(super) fn register(table: &mut Table) -> Result<()> {
