@@ -50,3 +50,20 @@ async fn a_log_with_a_damaged_request_header_can_be_forked() -> Result<()> {
     assert_eq!(scene.dsh(&["sessions", "fork", "old"]).await?.code, Some(0));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_log_with_absurd_numbers_opens_and_goes_on() -> Result<()> {
+    let scene = untraced([says("Fine.")]).await?;
+    let log = include_str!("../review/format-1/sessions/fixture.jsonl")
+        .replace("/workspace", &scene.workspace.to_string_lossy())
+        .replace(r#""line":2"#, &format!(r#""line":{}"#, u64::MAX))
+        .replace(r#""turn":3"#, &format!(r#""turn":{}"#, u32::MAX));
+    scene.write(scene.home.join("sessions/old.jsonl"), log);
+    let mut client = scene.connect(json!({"version": 1})).await?;
+    client.open_session("old").await?;
+
+    client.call("dsh/review/list", json!({})).await?;
+
+    assert_eq!(client.run("Go on").await?, "Fine.");
+    client.shutdown().await
+}
