@@ -2,8 +2,8 @@
 
 use anyhow::{Context as _, Result, ensure};
 use dsh_core::launch::print;
-use dsh_core::session::{self, Persistence, Session, Sessions, age, one_line};
-use dsh_core::text::printable;
+use dsh_core::session::{self, Persistence, Session, Sessions, age};
+use dsh_core::text::{one_line, printable};
 use dsh_kernel::Context;
 use dsh_protocol::session::{ExportFormat, ListParams, SessionSummary};
 

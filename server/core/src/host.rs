@@ -11,11 +11,8 @@ use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::Agent;
-use crate::files::Disk;
 use crate::launch::Home;
 use crate::process::{Reader, Subprocess};
-use crate::safety::Safety;
 
 const KEPT_BYTES: usize = 2000;
 
@@ -83,26 +80,4 @@ pub fn log_stderr(ctx: &Context, name: &str, stderr: Option<Reader>) -> Result<A
         Ok(())
     })?;
     Ok(words)
-}
-
-/// A file of the workspace that names programs to run outside the sandbox.
-pub enum WorkspaceFile {
-    Absent,
-    /// With a Markdown sentence that tells the user.
-    Untrusted(String),
-    Trusted(PathBuf),
-}
-
-pub fn workspace_file(agent: &Agent, name: &str) -> WorkspaceFile {
-    let (folder, path) = (agent.session.cwd(), agent.session.cwd().join(name));
-    let is_local = agent.ctx.lookup::<dyn Disk>().is_some_and(|disk| disk.is_local());
-    if !is_local || !path.is_file() {
-        WorkspaceFile::Absent
-    } else if agent.ctx.lookup::<dyn Safety>().is_some_and(|safety| safety.is_trusted(folder)) {
-        WorkspaceFile::Trusted(path)
-    } else {
-        WorkspaceFile::Untrusted(format!(
-            "This workspace's `{name}` is not used until you run `/trust`."
-        ))
-    }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use crate::credentials::Credentials;
-use crate::session::one_line;
+use crate::text::one_line;
 use crate::tools::Call;
 
 const MAX_ACTION_BYTES: usize = 120;

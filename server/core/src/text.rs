@@ -80,3 +80,16 @@ pub fn terminal_text(output: &str) -> Cow<'_, str> {
     let lines = plain.split('\n').map(|line| line.rsplit('\r').find(|part| !part.is_empty()));
     Vec::from_iter(lines.map(Option::unwrap_or_default)).join("\n").into()
 }
+
+/// The start of `text` in at most `max_bytes`, with nothing that a terminal or picker would act on.
+pub fn one_line(text: &str, max_bytes: usize) -> String {
+    let words = text.split(|character: char| character.is_whitespace() || character.is_control());
+    let mut line = String::new();
+    for word in words.filter(|word| !word.is_empty()) {
+        line.extend([if line.is_empty() { "" } else { " " }, word]);
+        if line.len() > max_bytes {
+            return shorten(&line, max_bytes.saturating_sub('…'.len_utf8())).into_owned();
+        }
+    }
+    line
+}

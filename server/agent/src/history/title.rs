@@ -10,9 +10,9 @@ use dsh_core::agent::events::{Entry, PreStep, TurnEnded};
 use dsh_core::commands::{Command, Commands};
 use dsh_core::llm::Llm;
 use dsh_core::session::{
-    MAX_TITLE_BYTES, Purpose, Request, SessionTitles, TitleProvider, one_line, plugin_message,
+    MAX_TITLE_BYTES, Purpose, Request, SessionTitles, TitleProvider, plugin_message,
 };
-use dsh_core::text::{code_span, shorten};
+use dsh_core::text::{code_span, one_line, shorten};
 use dsh_kernel::{Context, Next, NoConfig, Plugin, Service};
 use dsh_protocol::events::{SessionTitle, TurnEndReason};
 use dsh_protocol::message::Source;

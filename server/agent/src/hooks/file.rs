@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use dsh_core::agent::Agent;
-use dsh_core::host::{WorkspaceFile, workspace_file};
 use dsh_core::launch::Home;
+use dsh_core::safety::{WorkspaceFile, workspace_file};
 use dsh_core::text::markdown_text;
 use dsh_kernel::config_file::read_json;
 use regex::{Regex, RegexBuilder};

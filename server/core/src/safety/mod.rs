@@ -1,8 +1,10 @@
 //! `ctx.safety`: what an agent may do unasked, and how it gets leave for more.
 
 mod paths;
+mod workspace_file;
 
 pub use paths::{SecretPaths, git_setting};
+pub use workspace_file::{WorkspaceFile, workspace_file};
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

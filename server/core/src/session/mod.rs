@@ -19,7 +19,7 @@ pub use parallel::in_parts;
 pub use persistence::{Persistence, SessionFile, StoredSession};
 pub use request::{Request, rebuild_requests};
 pub use sessions::{SessionDeleted, SessionForked, Sessions};
-pub use title::{MAX_TITLE_BYTES, SessionTitles, TitleProvider, one_line};
+pub use title::{MAX_TITLE_BYTES, SessionTitles, TitleProvider};
 pub use verify::verify;
 
 use dsh_protocol::message::{Block, Message, Role, Source};

@@ -7,7 +7,6 @@ use async_trait::async_trait;
 use dsh_kernel::{Context, Registry, Service};
 
 use crate::agent::Agent;
-use crate::text::shorten;
 
 pub const MAX_TITLE_BYTES: usize = 80;
 
@@ -37,17 +36,4 @@ impl SessionTitles {
     pub fn provider(&self, ctx: &Context) -> Option<Arc<dyn TitleProvider>> {
         self.provider.get(ctx, PROVIDER)
     }
-}
-
-/// The start of `text` in at most `max_bytes`, with nothing that a terminal or picker would act on.
-pub fn one_line(text: &str, max_bytes: usize) -> String {
-    let words = text.split(|character: char| character.is_whitespace() || character.is_control());
-    let mut line = String::new();
-    for word in words.filter(|word| !word.is_empty()) {
-        line.extend([if line.is_empty() { "" } else { " " }, word]);
-        if line.len() > max_bytes {
-            return shorten(&line, max_bytes.saturating_sub('…'.len_utf8())).into_owned();
-        }
-    }
-    line
 }

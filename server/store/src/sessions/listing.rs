@@ -9,7 +9,8 @@ use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 use dsh_core::fail;
-use dsh_core::session::{MAX_TITLE_BYTES, one_line};
+use dsh_core::session::MAX_TITLE_BYTES;
+use dsh_core::text::one_line;
 use dsh_protocol::events::{EventData, SessionTitle, UserMessage};
 use dsh_protocol::session::{ListParams, SessionList, SessionSummary};
 

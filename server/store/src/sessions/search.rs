@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 use dsh_core::fail;
-use dsh_core::session::one_line;
+use dsh_core::text::one_line;
 use dsh_protocol::events::{AssistantMessage, EventData, SessionEvent, SessionTitle, UserMessage};
 use dsh_protocol::message::Source;
 use grep_regex::RegexMatcher;

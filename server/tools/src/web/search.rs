@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
 use dsh_core::fail;
 use dsh_core::http::client_for;
-use dsh_core::session::one_line;
+use dsh_core::text::one_line;
 use dsh_core::tools::{Access, Call, Output, Tool, Tools};
 use dsh_core::web::{SearchHit, WebSearch};
 use dsh_kernel::{Context, NoConfig, Plugin, Service};

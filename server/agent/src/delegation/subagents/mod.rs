@@ -12,10 +12,10 @@ use anyhow::Result;
 use dsh_core::commands::Commands;
 use dsh_core::conversation::Conversation;
 use dsh_core::safety::ModeChanging;
-use dsh_core::session::one_line;
 use dsh_core::subagents::{
     Report, Request, SubagentProvider, SubagentStarting, SubagentStopped, Subagents, Task,
 };
+use dsh_core::text::one_line;
 use dsh_core::tools::Call;
 use dsh_core::{fail, failure_of, new_id};
 use dsh_kernel::{Context, Plugin, Registry, Service, contain};

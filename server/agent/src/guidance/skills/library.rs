@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
-use dsh_core::session::one_line;
+use dsh_core::text::one_line;
 use futures_util::future::join_all;
 
 use super::document::Document;
