@@ -1,6 +1,7 @@
 //! What a client shows of the model: its name and effort, and the tokens and money spent.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use dsh_core::agent::Agent;
@@ -8,7 +9,7 @@ use dsh_core::agent::events::{PreStep, TurnEnded};
 use dsh_core::compaction::CompactionSummary;
 use dsh_core::conversation::Conversation;
 use dsh_core::llm::Llm;
-use dsh_core::session::Projection;
+use dsh_core::session::{Session, in_parts};
 use dsh_kernel::{Context, Next, NoConfig, Plugin, Service};
 use dsh_protocol::events::{AssistantMessage, EventData, SessionEvent};
 use dsh_protocol::model::Usage;
@@ -17,6 +18,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::commands::current_model;
+
+const EVENTS_PER_THREAD: usize = 5000;
 
 pub(crate) struct ModelMeter;
 
@@ -49,15 +52,16 @@ fn describe(agent: &Agent, state: &mut SessionState) -> Result<()> {
         context_window: model.context_window,
         ..Meter::default()
     };
-    agent.session.project(|spent: &Spent| {
-        spent.by_model.values().for_each(|usage| meter.usage += *usage);
-        let costs = spent.by_model.iter().map(|(Author { provider, model }, usage)| {
-            llm.adapter(&agent.ctx, provider).ok()?.info(model).price?.of(usage)
-        });
-        if !spent.has_gaps && !spent.by_model.is_empty() {
-            meter.cost_usd = costs.sum();
-        }
+    let spent = agent.session.local::<Mutex<Spent>>();
+    let mut spent = spent.lock();
+    spent.catch_up(&agent.session);
+    spent.by_model.values().for_each(|usage| meter.usage += *usage);
+    let costs = spent.by_model.iter().map(|(Author { provider, model }, usage)| {
+        llm.adapter(&agent.ctx, provider).ok()?.info(model).price?.of(usage)
     });
+    if !spent.has_gaps && !spent.by_model.is_empty() {
+        meter.cost_usd = costs.sum();
+    }
     state.meter = Some(meter);
     Ok(())
 }
@@ -72,6 +76,7 @@ struct Spent {
     by_model: BTreeMap<Author, Usage>,
     /// A whole reply came without its usage.
     has_gaps: bool,
+    next_seq: u64,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -118,9 +123,16 @@ impl Charge {
     }
 }
 
-impl Projection for Spent {
-    fn apply(&mut self, event: &SessionEvent) {
-        if let Some(Charge { author, usage }) = Charge::own(event).or_else(|| event.parse()) {
+impl Spent {
+    /// Takes in the session's new events. A long log that has just been opened has many replies.
+    fn catch_up(&mut self, session: &Session) {
+        let events = session.events(self.next_seq, usize::MAX);
+        self.next_seq += events.len() as u64;
+        let charge = |event: &Arc<SessionEvent>| Charge::own(event).or_else(|| event.parse());
+        let charges = in_parts(events.len(), EVENTS_PER_THREAD, |part| {
+            events[part].iter().filter_map(charge).collect::<Vec<_>>()
+        });
+        for Charge { author, usage } in charges.into_iter().flatten() {
             self.has_gaps |= usage.is_none();
             *self.by_model.entry(author).or_default() += usage.unwrap_or_default();
         }

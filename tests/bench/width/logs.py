@@ -10,21 +10,41 @@ from harness.drivers.rpc import Json
 
 PROSE = "The parser now reports the line of each error, and the tests cover it. "
 _CODE = '    let value = parse(input).context("cannot parse")?;\n'
+_TURNS_PER_SUMMARY = 240
+"""These fill 80% of a window of a million tokens, the largest that a route has."""
 
 
-def store(home: Path, name: str, cwd: Path, events: int, chunks: int) -> None:
-    """A session titled `Task NAME`, in turns of ten steps, which was never compacted."""
+def store(
+    home: Path, name: str, cwd: Path, events: int, chunks: int, compacts: bool = False
+) -> None:
+    """A session titled `Task NAME`, in turns of ten steps."""
     header = json.dumps({"version": 1, "id": name, "createdAt": 0, "cwd": str(cwd)})
     (home / "sessions").mkdir(exist_ok=True)
-    log = _log(events, chunks).replace("$TITLE", f"Task {name}")
+    log = _log(events, chunks, compacts).replace("$TITLE", f"Task {name}")
     (home / "sessions" / f"{name}.jsonl").write_text(f"{header}\n{log}")
 
 
 @cache
-def _log(events: int, chunks: int) -> str:
-    numbered = enumerate(islice(_conversation(chunks), events))
+def _log(events: int, chunks: int, compacts: bool) -> str:
+    conversation = _compacted(_conversation(chunks)) if compacts else _conversation(chunks)
+    numbered = enumerate(islice(conversation, events))
     entries = ({"seq": seq, "time": 1800000000000, **each} for seq, each in numbered)
     return "".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in entries)
+
+
+def _compacted(conversation: Iterator[Json]) -> Iterator[Json]:
+    notes = _message("user", {"kind": "plugin", "plugin": "compaction"}, _text("Notes."))
+    data = {"message": notes, "provider": "deepseek", "model": "deepseek-flash"}
+    seqs = count()
+    history: list[int] = []
+    for event in conversation:
+        seq = next(seqs)
+        history += [seq] * ("surfaceOp" in event)
+        yield event
+        if event["type"] == "turn/end" and event["data"]["turn"] % _TURNS_PER_SUMMARY == 0:
+            span = {"op": "replace", "start": history[0], "end": history[-1]}
+            history = [next(seqs)]
+            yield {"type": "compaction/summary", "ignorable": True, "data": data, "surfaceOp": span}
 
 
 def _conversation(chunks: int) -> Iterator[Json]:

@@ -11,6 +11,7 @@ from width.doors import EVERY, SERVERS, Acp, Door, Native, OneShot, Server
 from width.workload import RUNS, Workloads, workload
 
 _PAGE = 50
+_OPEN_GOAL = 0.150
 
 
 def idle(door: Server, seconds: int) -> Sample:
@@ -111,16 +112,20 @@ def _list(door: Door, filters: dict[str, str | int]) -> tuple[Cost, int]:
 
 @workload(EVERY, 100_000, "events")
 def long_session(door: Door, events: int) -> Iterator[Sample]:
-    # The longer history is several times the model's window, and would be summarized at once.
+    # Uncompacted, the dense history is six times the largest window, and would be summarized.
     door.configure({"id": "compaction", "config": {"automatic": False}})
-    for name, chunks in (("streamed", 45), ("dense", 0)):
-        logs.store(door.home, name, door.trial.workspace, events, chunks)
-        each = f"{chunks + 5} events a step"
-        yield Sample(f"Resuming from spawn, at {each}", door.start(name))
+    shapes = (("streamed", 45, False), ("compacted", 0, True), ("dense", 0, False))
+    for name, chunks, compacts in shapes:
+        logs.store(door.home, name, door.trial.workspace, events, chunks, compacts)
+        shape = f"{chunks + 5} events a step{', compacted' * compacts}"
+        cost = Cost.median(door.start(name) for _ in range(RUNS))
+        missed = f"{_OPEN_GOAL * MS:.0f} ms" if cost.wall > _OPEN_GOAL else ""
+        yield Sample(f"Resuming from spawn, at {shape}", cost, missed=missed)
         done = door.turn()
         kept = done.exchanges[0].body().count(logs.PROSE.encode())
-        require(kept > 0.9 * events / (chunks + 5), f"the model got only {kept} steps")
-        yield Sample(f"The next turn, at {each}", done.cost)
+        least = 0 if compacts else 0.9 * events / (chunks + 5)
+        require(kept > least, f"the model got only {kept} steps")
+        yield Sample(f"The next turn, at {shape}", done.cost)
 
 
 ALL: Workloads = [idle_sessions, running_sessions, reload, stored_sessions, long_session]

@@ -1,6 +1,6 @@
 use std::any::{Any, TypeId};
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub(super) struct Log {
     pub(super) history: History,
     pub(super) request_header: Option<Arc<LoggedHeader>>,
     /// The index of the newest event of each type.
-    newest: HashMap<Cow<'static, str>, usize>,
+    newest: BTreeMap<Cow<'static, str>, usize>,
     file: Option<Arc<dyn SessionFile>>,
     written: usize,
     synced: usize,
@@ -58,12 +58,9 @@ pub trait Projection: Default + Send + 'static {
 impl Session {
     /// A session over these events that is stored nowhere.
     pub fn new(header: SessionHeader, events: Vec<Arc<SessionEvent>>) -> Result<Self> {
-        let mut newest = HashMap::new();
-        for (index, event) in events.iter().enumerate().rev() {
-            let repeats = events.get(index + 1).is_some_and(|next| next.kind == event.kind);
-            if !repeats && !newest.contains_key(&event.kind) {
-                newest.insert(event.kind.clone(), index);
-            }
+        let mut newest = BTreeMap::new();
+        for (index, event) in events.iter().enumerate() {
+            newest.insert(event.kind.clone(), index);
         }
         let damaged = |error: anyhow::Error| {
             fail!(

@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 use dsh_core::fail;
-use dsh_core::session::MAX_TITLE_BYTES;
+use dsh_core::session::{MAX_TITLE_BYTES, in_parts};
 use dsh_core::text::one_line;
 use dsh_protocol::events::{EventData, SessionTitle, UserMessage};
 use dsh_protocol::session::{ListParams, SessionList, SessionSummary};
@@ -20,6 +20,7 @@ use super::search::{Query, Said, Scanner};
 use super::store::{EXTENSION, Place, is_valid_id};
 
 const DEFAULT_LIMIT: usize = 50;
+const LOGS_PER_THREAD: usize = 1000;
 
 struct Log {
     id: String,
@@ -27,7 +28,7 @@ struct Log {
 }
 
 impl Log {
-    fn of(entry: DirEntry) -> Option<Self> {
+    fn of(entry: &DirEntry) -> Option<Self> {
         let mut id = entry.file_name().into_string().ok()?;
         id.truncate(id.strip_suffix(EXTENSION).filter(|id| is_valid_id(id))?.len());
         let metadata = entry.metadata().ok()?;
@@ -77,13 +78,17 @@ fn parse_cursor(cursor: &str) -> Result<(u64, &str)> {
 }
 
 fn newest_first(root: &Path) -> Result<Vec<Log>> {
-    let mut logs: Vec<_> = match fs::read_dir(root) {
-        Ok(entries) => entries.flatten().filter_map(Log::of).collect(),
+    let entries: Vec<_> = match fs::read_dir(root) {
+        Ok(entries) => entries.flatten().collect(),
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         Err(error) => {
             return Err(fail!("STORAGE_FAILED", "cannot list {}: {error}", root.display()));
         }
     };
+    let parts = in_parts(entries.len(), LOGS_PER_THREAD, |part| {
+        entries[part].iter().filter_map(Log::of).collect::<Vec<_>>()
+    });
+    let mut logs: Vec<_> = parts.into_iter().flatten().collect();
     logs.sort_unstable_by(|a, b| b.rank().cmp(&a.rank()));
     Ok(logs)
 }

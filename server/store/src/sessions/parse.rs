@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use dsh_core::session::{StoredSession, in_parts};
 use dsh_core::{Failure, fail};
-use dsh_protocol::events::{LOG_VERSION, SessionEvent, SessionHeader};
+use dsh_protocol::events::{BUILT_IN_TYPES, LOG_VERSION, SessionEvent, SessionHeader};
 use serde::Deserialize;
 
 use super::store::Place;
@@ -98,11 +98,19 @@ fn read_lines(place: &Place, bytes: Range<u64>) -> io::Result<Vec<Line>> {
 
 fn parse_entry(line: &[u8]) -> Entry {
     match str::from_utf8(line).map(|line| serde_json::from_str(line.trim_end())) {
-        Ok(Ok(event)) => Entry::Event(Arc::new(event)),
+        Ok(Ok(event)) => Entry::Event(Arc::new(with_shared_type(event))),
         _ if line.trim_ascii().is_empty() => Entry::Blank,
         Ok(Err(error)) => Entry::Invalid { column: error.column() },
         Err(error) => Entry::Invalid { column: error.valid_up_to() + 1 },
     }
+}
+
+/// Every pass over a log compares types, which is much quicker if they are not scattered in memory.
+fn with_shared_type(mut event: SessionEvent) -> SessionEvent {
+    if let Some(known) = BUILT_IN_TYPES.iter().find(|known| **known == event.kind) {
+        event.kind = (*known).into();
+    }
+    event
 }
 
 fn parse_header(place: &Place, line: &[u8]) -> Result<SessionHeader> {

@@ -16,7 +16,8 @@ class OursDriver(Driver):
         return Headers(stdout, stdin)
 
     def initialize(self) -> None:
-        ours = {"version": 1, "buffers": "dsh/buffer/edit" in self.handlers}
+        # As our editors do. dsh then prepares for a person, as by listing files for `@`.
+        ours = {"version": 1, "approvals": True, "buffers": "dsh/buffer/edit" in self.handlers}
         capabilities = {"experimental": {"dsh": ours}}
         root = self.workspace.as_uri()
         self.rpc.call("initialize", {"capabilities": capabilities, "rootUri": root})
