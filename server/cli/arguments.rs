@@ -10,7 +10,7 @@ use crate::commands::{doctor, login, plugin, sessions};
 const EXAMPLES: &str = "\
 Examples:
   dsh --profile demo             Watch a whole task; needs no key
-  dsh login                      Store a key for a model provider
+  dsh login deepseek             Store a key for that model provider
   dsh \"fix the failing test\"     Run one task in this folder
   dsh --profile web              Chat in a browser
 
@@ -84,7 +84,7 @@ enum Framing {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// List, show, export, verify or delete stored sessions
+    /// List, search, show, export, fork, verify or delete stored sessions
     Sessions(sessions::Arguments),
     /// Store a key for a model provider
     Login(login::Arguments),

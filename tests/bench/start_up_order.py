@@ -26,7 +26,7 @@ def functions_run(binary: Path) -> set[str]:
         home, workspace, calls = (Path(folder, name) for name in ("home", "workspace", "calls"))
         workspace.mkdir()
         capabilities = {"experimental": {"dsh": {"version": 1, "approvals": True, "buffers": True}}}
-        messages = [
+        messages: list[dict[str, object]] = [
             {"id": 1, "method": "initialize", "params": {"capabilities": capabilities}},
             {"method": "initialized", "params": {}},
             {"id": 2, "method": "dsh/session/new", "params": {"cwd": str(workspace)}},

@@ -105,6 +105,8 @@ export class Workbench {
     const name = file.slice(file.lastIndexOf("/") + 1);
     await this.pick(this.scratch.path(file), name);
     await expect(this.editor.locator(`.monaco-editor.focused[data-uri$="${file}"]`)).toBeVisible();
+    // VS Code learns from a timer that the picker has lost focus. Until then, Enter is the picker's.
+    await this.catchUp();
   }
 
   /** Returns when the extension knows of it, which its next command shows. It needs an open file. */
@@ -134,9 +136,7 @@ export class Workbench {
   async typeSteadily(text: string): Promise<void> {
     for (const key of text) {
       await this.page.keyboard.type(key);
-      await this.page.evaluate(
-        () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve, 90))),
-      );
+      await this.catchUp();
     }
   }
 
@@ -167,6 +167,13 @@ export class Workbench {
       `^${this.scratch.path("../extensions")}/.*/bin/dsh`,
     ]);
     process.kill(Number(pid), "SIGKILL");
+  }
+
+  /** Lets the window draw, and run the timers that are due. */
+  private async catchUp(): Promise<void> {
+    await this.page.evaluate(
+      () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve, 90))),
+    );
   }
 
   private async pick(query: string, label: string): Promise<void> {

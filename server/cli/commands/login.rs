@@ -12,7 +12,7 @@ const MAX_KEY_BYTES: u64 = 16 << 10;
 /// The key is typed at a prompt or piped in. It is never an argument, which other users could see.
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// A provider such as `anthropic`, or a key's name such as MY_API_KEY [default: the provider in use]
+    /// A provider such as `anthropic`, or a key's name such as MY_API_KEY
     provider: Option<String>,
     /// Delete the stored key
     #[arg(long)]
@@ -23,8 +23,10 @@ pub(crate) async fn run(ctx: &Context, arguments: Arguments) -> Result<u8> {
     let credentials = ctx.require::<dyn Credentials>()?;
     let (name, path) = (key_name(ctx, arguments.provider)?, credentials.path());
     if arguments.remove {
-        let outcome = if credentials.remove(&name)? { "Removed" } else { "There was no" };
-        println!("{outcome} {name} in {}.", path.display());
+        match credentials.remove(&name)? {
+            true => println!("Removed {name} from {}.", path.display()),
+            false => println!("There was no {name} in {}.", path.display()),
+        }
     } else {
         let prompt = format!("Paste {name} (it will not show): ");
         let key = tokio::task::spawn_blocking(move || read_key(&prompt)).await?;
@@ -37,11 +39,14 @@ pub(crate) async fn run(ctx: &Context, arguments: Arguments) -> Result<u8> {
     Ok(0)
 }
 
+/// There is no default, since a key stored for the wrong provider would be sent to it.
 fn key_name(ctx: &Context, choice: Option<String>) -> Result<String> {
-    let llm = ctx.require::<Llm>()?;
-    let choice =
-        choice.map_or_else(|| llm.default_config(ctx).map(|config| config.provider), Ok)?;
-    let routes = llm.routes(ctx);
+    let routes = ctx.require::<Llm>()?.routes(ctx);
+    let keyed = routes.iter().filter(|route| route.credential.is_some());
+    let providers: Vec<_> = keyed.map(|route| route.provider.as_str()).collect();
+    let choice = choice.with_context(|| {
+        format!("say whose key it is: `dsh login PROVIDER`, with one of {}", providers.join(", "))
+    })?;
     if let Some(route) = routes.iter().find(|route| route.provider == choice) {
         return route.credential.clone().with_context(|| format!("`{choice}` needs no key"));
     }
@@ -50,8 +55,6 @@ fn key_name(ctx: &Context, choice: Option<String>) -> Result<String> {
         return Ok(choice);
     }
     // The argument may be the key itself, so it is not repeated.
-    let keyed = routes.iter().filter(|route| route.credential.is_some());
-    let providers: Vec<_> = keyed.map(|route| route.provider.as_str()).collect();
     bail!(
         "that is no provider{}. Name one of {}, or a key's name in capitals; the key itself is asked for afterwards",
         suggest(&choice, &providers),

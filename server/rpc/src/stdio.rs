@@ -47,8 +47,8 @@ pub(crate) fn serve_stdio<F>(
 where
     F: Future<Output = Result<()>> + Send,
 {
+    ctx.get::<Launch>()?.flags.refuse_task()?;
     Launch::open_door(ctx, 1, move |ctx, flags| async move {
-        flags.refuse_task()?;
         if std::io::stdin().is_terminal() {
             eprintln!("{ON_A_TERMINAL}");
             return Ok(2);

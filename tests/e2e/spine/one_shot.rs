@@ -126,12 +126,25 @@ async fn what_would_lose_the_task_or_its_answer_is_an_error() -> Result<()> {
     let scene = Scene::new([says("Lost.")]).await?;
     for (arguments, code, cause) in [
         ("doctr", 2, "did you mean `doctor`?"),
-        ("--profile editor Go", 1, "this profile runs no task"),
+        ("--profile editor Go", 2, "this profile runs no task"),
         ("Go >/dev/full", 1, "cannot print"),
     ] {
         let outcome = in_a_shell(&scene, &format!(r#""$0" {arguments}"#)).await?;
         assert_eq!(outcome.code, Some(code), "{outcome:?}");
         assert_has(outcome.stderr, cause);
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_command_that_opens_a_session_prints_its_id() -> Result<()> {
+    let scene = Scene::new([says("One.")]).await?;
+    let first = scene.dsh(&["First"]).await?.stderr;
+    let id = first.lines().find_map(|line| line.strip_prefix("session ")).context("no id")?;
+
+    let copy = scene.dsh(&["--resume", id, "/fork"]).await?.stdout;
+
+    assert_ne!(copy.trim(), id);
+    assert_has(scene.dsh(&["sessions", "show", copy.trim()]).await?.stdout, "One.");
     Ok(())
 }

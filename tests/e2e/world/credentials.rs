@@ -33,12 +33,13 @@ async fn login_keeps_keys_in_an_owner_only_file() -> Result<()> {
 
     let pasted = format!("\u{feff} {KEY}\r\n");
     let (first, _) =
-        tokio::try_join!(login(&scene, &[], &pasted), login(&scene, &["OTHER"], "123"))?;
+        tokio::try_join!(login(&scene, &["deepseek"], &pasted), login(&scene, &["OTHER"], "123"))?;
 
     assert_has(first.stdout, "Stored DEEPSEEK_API_KEY");
     assert_eq!(path.metadata()?.permissions().mode() & 0o777, 0o600);
     assert_has(login(&scene, &["OTHER", "--remove"], "").await?.stdout, "Removed OTHER");
-    assert_has(login(&scene, &[], "two words").await?.stderr, "Nothing was stored");
+    assert_has(login(&scene, &["deepseek"], "two words").await?.stderr, "Nothing was stored");
+    assert_has(login(&scene, &[], "sk-other").await?.stderr, "say whose key it is");
     assert_lacks(login(&scene, &[KEY], "").await?.stderr, KEY);
     assert_eq!(scene.disk(path)?, FILE);
     Ok(())
@@ -76,7 +77,7 @@ async fn a_bad_file_is_refused_unquoted_and_kept() -> Result<()> {
     ];
     for (text, cause) in cases {
         let path = store(&scene, &text, 0o600)?;
-        let refusal = login(&scene, &[], "sk-new").await?.stderr;
+        let refusal = login(&scene, &["deepseek"], "sk-new").await?.stderr;
         assert_has(&refusal, cause);
         assert_lacks(&refusal, KEY);
         assert_eq!(scene.disk(path)?, text);

@@ -19,7 +19,7 @@ use dsh_core::launch::{Flags, Launch, Stopping};
 use dsh_core::llm::Llm;
 use dsh_kernel::{Context, Plugin, Service};
 use dsh_protocol::events::{CancelCause, TurnEndReason};
-use dsh_protocol::session::Content;
+use dsh_protocol::session::{ClientAction, Content};
 use dsh_wire::MAX_FRAME_BYTES;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -114,7 +114,12 @@ async fn work(agent: &Arc<Agent>, task: String) -> Result<(bool, String)> {
         let result = registry.run(agent, &task).await?;
         let choices =
             result.choices.iter().map(|choice| format!("\n{}\t{}", choice.line, choice.label));
-        outcome = (result.ok, result.text + &choices.collect::<String>());
+        let opened = result.actions.iter().filter_map(|action| match action {
+            ClientAction::OpenSession { session_id } => Some(format!("\n{session_id}")),
+            _ => None,
+        });
+        let text = result.text + &choices.chain(opened).collect::<String>();
+        outcome = (result.ok, text.trim_start().to_owned());
     } else {
         agent.followup(user_message(Content::Text(task))?);
     }

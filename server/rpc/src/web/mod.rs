@@ -36,8 +36,8 @@ impl Plugin for WebServer {
     type Config = Config;
 
     async fn apply(ctx: &Context, config: Config) -> Result<()> {
+        ctx.get::<Launch>()?.flags.refuse_task()?;
         Launch::open_door(ctx, 1, move |ctx, flags| async move {
-            flags.refuse_task()?;
             let url = http::listen(&ctx, flags.port.unwrap_or(config.port)).await?;
             writeln!(std::io::stdout(), "dsh is at {url}")?;
             if !flags.no_open {

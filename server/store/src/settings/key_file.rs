@@ -32,7 +32,7 @@ impl KeyFile {
             let path = self.path.display();
             fail!(
                 "INVALID_CREDENTIAL",
-                "{path} {error}; correct it, or delete it and run `dsh login`"
+                "{path} {error}; correct it, or delete it and run `dsh login PROVIDER`"
             )
         })
     }
