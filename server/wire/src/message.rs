@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+/// A parsed value takes dozens of times the memory of its shortest spelling.
+const MAX_VALUES: usize = 3_000_000;
+
 pub type Outcome = Result<Box<RawValue>, RpcError>;
 
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
@@ -71,6 +74,9 @@ impl Incoming {
     }
 
     pub(crate) fn parse(bytes: &[u8]) -> Self {
+        if bytes.len() > MAX_VALUES && count_values(bytes) > MAX_VALUES {
+            return Self::malformed("the message is over the limit of 3,000,000 JSON values");
+        }
         let mut message = match serde_json::from_slice(&without_lone_surrogates(bytes)) {
             Ok(Value::Object(fields)) => fields,
             Ok(_) => {
@@ -107,6 +113,20 @@ impl Incoming {
         let error = RpcError::new(RpcError::INVALID_REQUEST, "INVALID_REQUEST", cause);
         Self::Invalid { id: id.unwrap_or_default(), error }
     }
+}
+
+/// Counts what comes before each item of a list or an object.
+fn count_values(json: &[u8]) -> usize {
+    let (mut count, mut in_string, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b'[' | b'{' | b',' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 /// Editors with UTF-16 strings can send half a surrogate pair, which Rust cannot hold. U+FFFD has

@@ -25,6 +25,20 @@ async fn a_frame_may_have_64_mib() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_frame_may_have_three_million_values() -> Result<()> {
+    let list = |count: usize| format!("[{}0]", "0,".repeat(count));
+    for (params, answer) in [
+        (list(2_900_000), "no method `dsh/x`"),
+        (list(30_000_000), "limit of 3,000,000"),
+        (json!(format!("\"{}", list(4_000_000))).to_string(), "no method `dsh/x`"),
+    ] {
+        let request = format!(r#"{{"id":1,"method":"dsh/x","params":{{"a":{params}}}}}"#);
+        assert_has(answer_to(&request, "lines").await?, answer);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn nesting_stops_at_128_in_messages_and_files() -> Result<()> {
     let nested = |depth: usize| "[".repeat(depth) + &"]".repeat(depth);
     for (depth, answer) in [(126, "no method `x`"), (127, "limit of 128"), (MIB, "limit of 128")] {
