@@ -4,7 +4,6 @@ SECTIONS { .text.start_up : {
   .text.unlikely._RINvNvMs2_NtCslNYArtu3iFV_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECs4X4t9plMPHF_9addr2line*
 )
 *.agent_client_protocol_schema.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
@@ -91,7 +90,6 @@ SECTIONS { .text.start_up : {
   .text._RNvNtCslNYArtu3iFV_5alloc4sync32arcinner_layout_for_value_layout*
   .text._RNvNvNtCslNYArtu3iFV_5alloc3fmt6format12format_inner*
   .text._RNvXs4_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core5clone5Clone5clone*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXs_NvMs_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtB9_7CString3newRShNtB4_11SpecNewImpl13spec_new_impl*
   .text._RNvXsw_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtNtNtCsgEmfK2I1SDS_4core3ffi5c_str4CStrNtNtB9_6borrow7ToOwned8to_owned*
@@ -100,14 +98,12 @@ SECTIONS { .text.start_up : {
   .text.unlikely._RNvMs4_NtCslNYArtu3iFV_5alloc7raw_vecNtB5_11RawVecInner11finish_growB7_*
 )
 *.anyhow.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
 )
 *.axum.*(
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
   .text._RNvXs2_NtNtCsjrHSEGnQ3l9_3std4hash6randomNtB5_13DefaultHasherNtNtCsgEmfK2I1SDS_4core4hash6Hasher5write*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
 )
 *.axum_core.*(
@@ -135,7 +131,6 @@ SECTIONS { .text.start_up : {
   .text._RNvNtNtNtCsgEmfK2I1SDS_4core9core_arch3x865xsave7__xgetbv*
 )
 *.clap_builder.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
@@ -218,7 +213,6 @@ SECTIONS { .text.start_up : {
   .text._ZN99_$LT$clap_builder..builder..styled_str..StyledStr$u20$as$u20$core..convert..From$LT$$RF$str$GT$$GT$4from17h*
 )
 *.clap_complete.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
 )
@@ -270,7 +264,6 @@ SECTIONS { .text.start_up : {
   .text.unlikely._ZN9once_cell3imp17OnceCell$LT$T$GT$10initialize17h*
 )
 *.dsh.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN100_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
@@ -340,6 +333,7 @@ SECTIONS { .text.start_up : {
   .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
   .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
+  .text._ZN42_$LT$F$u20$as$u20$notify..EventHandler$GT$12handle_event17h*
   .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
   .text._ZN4core3ops8function6FnOnce9call_once17h*
   .text._ZN4core3ptr103drop_in_place$LT$tokio..sync..watch..Receiver$LT$$LP$$RP$$GT$..changed..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -374,6 +368,7 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr44drop_in_place$LT$dsh_core..launch..Flags$GT$17h*
   .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
   .text._ZN4core3ptr46drop_in_place$LT$tokio..time..sleep..Sleep$GT$17h*
+  .text._ZN4core3ptr47drop_in_place$LT$notify_types..event..Event$GT$17h*
   .text._ZN4core3ptr48drop_in_place$LT$dsh..reload..loader..Loader$GT$17h*
   .text._ZN4core3ptr48drop_in_place$LT$dsh..reload..watch..Changes$GT$17h*
   .text._ZN4core3ptr50drop_in_place$LT$tokio..sync..notify..Notified$GT$17h*
@@ -382,6 +377,7 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr53drop_in_place$LT$tokio..runtime..builder..Builder$GT$17h*
   .text._ZN4core3ptr54drop_in_place$LT$tokio..runtime..scheduler..Handle$GT$17h*
   .text._ZN4core3ptr56drop_in_place$LT$tokio..runtime..task..core..Trailer$GT$17h*
+  .text._ZN4core3ptr57drop_in_place$LT$notify_types..event..EventAttributes$GT$17h*
   .text._ZN4core3ptr58drop_in_place$LT$tokio..sync..batch_semaphore..Acquire$GT$17h*
   .text._ZN4core3ptr59drop_in_place$LT$tokio..runtime..park..CachedParkThread$GT$17h*
   .text._ZN4core3ptr60drop_in_place$LT$clap_builder..builder..command..Command$GT$17h*
@@ -407,7 +403,6 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr78drop_in_place$LT$clap_builder..builder..value_parser..PossibleValuesParser$GT$17h*
   .text._ZN4core3ptr78drop_in_place$LT$dsh_kernel..tree..Tree..boot..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr80drop_in_place$LT$dsh_kernel..tree..Tree..update..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr81drop_in_place$LT$dsh..reload..watch..Changes..of..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr81drop_in_place$LT$dsh_kernel..tree..Tree..dispose..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..command..Command$GT$$GT$17h*
   .text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$17h*
@@ -498,7 +493,6 @@ SECTIONS { .text.start_up : {
 )
 *.dsh_agent.*(
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN100_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
@@ -690,6 +684,7 @@ SECTIONS { .text.start_up : {
   .text._ZN5alloc11collections5btree3fix178_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Owned$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$$GT$29fix_right_border_of_plentiful17h*
   .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$12remove_entry17h*
   .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$27bulk_build_from_sorted_iter17h*
+  .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$3get17h*
   .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$5entry17h*
   .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6remove17h*
   .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
@@ -720,7 +715,6 @@ SECTIONS { .text.start_up : {
   .text._ZN5alloc4sync17Weak$LT$T$C$A$GT$7upgrade17h*
   .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
   .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
-  .text._ZN5tokio4sync5watch12changed_impl28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN5tokio4task5spawn11spawn_inner17h*
   .text._ZN5tokio7runtime4task3raw15try_read_output17h*
   .text._ZN5tokio7runtime4task3raw21drop_join_handle_slow17h*
@@ -847,7 +841,6 @@ SECTIONS { .text.start_up : {
   .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
 )
 *.dsh_core.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXs_NtNtCsgEmfK2I1SDS_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match*
   .text._RNvXsl_NtCsjrHSEGnQ3l9_3std4pathNtB5_10ComponentsNtNtCsgEmfK2I1SDS_4core3cmp9PartialEq2eq*
@@ -1018,7 +1011,6 @@ SECTIONS { .text.start_up : {
   .text._RNvMsr_NtCsgEmfK2I1SDS_4core3numx14from_str_radix*
   .text._RNvMsr_NtCsgEmfK2I1SDS_4core3numx16from_ascii_radix*
   .text._RNvMst_NtCsgEmfK2I1SDS_4core3numn14from_str_radix*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN100_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
@@ -1213,7 +1205,6 @@ SECTIONS { .text.start_up : {
   .text._ZN5alloc11collections5btree4node214Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10insert_fit17h*
   .text._ZN5alloc11collections5btree4node214Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$$C$alloc..collections..btree..node..marker..Edge$GT$6insert17h*
   .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$15bulk_steal_left17h*
-  .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$16bulk_steal_right17h*
   .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$25merge_tracking_child_edge17h*
   .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$8do_merge17h*
   .text._ZN5alloc11collections5btree6remove259_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$14remove_leaf_kv17h*
@@ -1334,7 +1325,6 @@ SECTIONS { .text.start_up : {
   .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
 )
 *.dsh_models.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXs_NtNtCsgEmfK2I1SDS_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
@@ -1356,6 +1346,7 @@ SECTIONS { .text.start_up : {
   .text._ZN10serde_core2de5impls82_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$11deserialize17h*
   .text._ZN10serde_core2de9MapAccess10next_value17h*
   .text._ZN10serde_json5value2de87_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..value..Value$GT$18deserialize_struct17h*
+  .text._ZN115_$LT$core..iter..adapters..filter_map..FilterMap$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
   .text._ZN19serde_path_to_error2de107_$LT$impl$u20$serde_core..de..VariantAccess$u20$for$u20$serde_path_to_error..wrap..WrapVariant$LT$X$GT$$GT$12unit_variant17h*
   .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$10visit_enum17h*
   .text._ZN36_$LT$T$u20$as$u20$core..any..Any$GT$7type_id17h*
@@ -1364,12 +1355,14 @@ SECTIONS { .text.start_up : {
   .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
   .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
   .text._ZN4core3ops8function6FnOnce9call_once17h*
-  .text._ZN4core3ptr118drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$alloc..sync..Arc$LT$dsh_protocol..events..SessionEvent$GT$$GT$$GT$17h*
-  .text._ZN4core3ptr124drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$$LP$dsh_models..meter..Spent$C$u64$RP$$GT$$GT$17h*
+  .text._ZN4core3ptr102drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dsh_protocol..events..SessionEvent$GT$$GT$$GT$17h*
+  .text._ZN4core3ptr110drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$dsh_models..meter..Spent$GT$$GT$17h*
   .text._ZN4core3ptr129drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$dsh_models..route..config..ModelSpec$GT$$GT$17h*
   .text._ZN4core3ptr148drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_models..replay..Replay$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr150drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_models..route..HttpRoute$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr151drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_models..meter..ModelMeter$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+  .text._ZN4core3ptr153drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$std..thread..scoped..ScopedJoinHandle$LT$alloc..vec..Vec$LT$dsh_models..meter..Charge$GT$$GT$$GT$$GT$17h*
+  .text._ZN4core3ptr154drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$alloc..vec..into_iter..IntoIter$LT$alloc..vec..Vec$LT$dsh_models..meter..Charge$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr157drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$core..option..Option$LT$dsh_models..route..config..ModelSpec$GT$$GT$$GT$17h*
   .text._ZN4core3ptr213drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$dsh_core..agent..events..TurnEnded$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
   .text._ZN4core3ptr290drop_in_place$LT$dsh_core..commands..Command..new$LT$dsh_models..replay..Replay..run..$u7b$$u7b$closure$u7d$$u7d$$C$$LT$dsh_models..replay..Replay$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -1404,6 +1397,7 @@ SECTIONS { .text.start_up : {
   .text._ZN85_$LT$dsh_models..route..HttpRoute$u20$as$u20$dsh_core..llm..adapter..ModelAdapter$GT$8provider17h*
   .text._ZN89_$LT$serde_path_to_error..de..MapAccess$LT$X$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h*
   .text._ZN89_$LT$serde_path_to_error..de..MapAccess$LT$X$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
+  .text._ZN8dsh_core7session8parallel8in_parts28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$11insert_full17h*
   .text._ZN8indexmap5inner17Core$LT$K$C$V$GT$10push_entry17h*
   .text._ZN97_$LT$serde_path_to_error..de..TrackedSeed$LT$X$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h*
@@ -1420,7 +1414,6 @@ SECTIONS { .text.start_up : {
 )
 *.dsh_rpc.*(
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN100_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
@@ -1559,7 +1552,6 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr116drop_in_place$LT$tokio..sync..watch..Receiver$LT$core..option..Option$LT$dsh_core..launch..ConfigProblem$GT$$GT$$GT$17h*
   .text._ZN4core3ptr117drop_in_place$LT$dsh_wire..connection..dispatch$LT$dsh_rpc..dispatch..Dispatcher$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr117drop_in_place$LT$tokio..sync..mpsc..bounded..Sender$LT$bytes..bytes..Bytes$GT$..send..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr118drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
   .text._ZN4core3ptr118drop_in_place$LT$core..option..Option$LT$lsp_types..file_operations..WorkspaceFileOperationsServerCapabilities$GT$$GT$17h*
   .text._ZN4core3ptr120drop_in_place$LT$tokio..sync..watch..Receiver$LT$dsh_core..agent..Activity$GT$..changed..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr121drop_in_place$LT$dsh_core..agent..driver..$LT$impl$u20$dsh_core..agent..Agent$GT$..drive..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -1606,6 +1598,7 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr222drop_in_place$LT$$LP$$RF$str$C$tower..util..boxed..sync..BoxService$LT$tower_lsp..jsonrpc..request..Request$C$core..option..Option$LT$tower_lsp..jsonrpc..response..Response$GT$$C$tower_lsp..service..ExitedError$GT$$RP$$GT$17h*
   .text._ZN4core3ptr222drop_in_place$LT$dsh_kernel..context..Context..spawn$LT$dsh_core..agent..driver..$LT$impl$u20$dsh_core..agent..Agent$GT$..drive..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr224drop_in_place$LT$dsh_kernel..event..$LT$impl$u20$dsh_kernel..context..Context$GT$..parallel$LT$dsh_core..commands..CommandsWanted$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+  .text._ZN4core3ptr228drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..ops..function..FnMut$LT$$LP$$RP$$GT$$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
   .text._ZN4core3ptr230drop_in_place$LT$tokio_util..sync..cancellation_token..CancellationToken..run_until_cancelled$LT$tokio..sync..mpsc..bounded..Sender$LT$bytes..bytes..Bytes$GT$..send..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr231drop_in_place$LT$tokio..runtime..task..core..Stage$LT$dsh_kernel..context..Context..spawn$LT$dsh_rpc..config_diagnostics..publish_to..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
   .text._ZN4core3ptr232drop_in_place$LT$$u5b$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$dsh_core..session..sessions..SessionDeleted$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$u5d$$GT$17h*
@@ -1835,6 +1828,7 @@ SECTIONS { .text.start_up : {
   .text._ZN7dsh_rpc12subscription12Subscription4open17h*
   .text._ZN7dsh_rpc18config_diagnostics10publish_to17h*
   .text._ZN7dsh_rpc3lsp3Lsp7request28_$u7b$$u7b$closure$u7d$$u7d$17h*
+  .text._ZN7dsh_rpc5stdio11serve_stdio17h*
   .text._ZN7dsh_rpc5trace6traced17h*
   .text._ZN7dsh_rpc6client6Client11share_roots17h*
   .text._ZN7dsh_rpc6client6Client11unsubscribe28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -1949,7 +1943,6 @@ SECTIONS { .text.start_up : {
 )
 *.dsh_store.*(
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
@@ -2075,7 +2068,6 @@ SECTIONS { .text.start_up : {
   .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$6remove17h*
 )
 *.dsh_tools.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
@@ -2166,6 +2158,7 @@ SECTIONS { .text.start_up : {
   .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
   .text._ZN5tokio4sync5mutex14Mutex$LT$T$GT$4lock28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6concat17h*
+  .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
   .text._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
   .text._ZN6anyhow7context92_$LT$impl$u20$anyhow..Context$LT$T$C$E$GT$$u20$for$u20$core..result..Result$LT$T$C$E$GT$$GT$12with_context17h*
   .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -2231,7 +2224,6 @@ SECTIONS { .text.start_up : {
   .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$6remove17h*
 )
 *.dsh_wire.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._ZN107_$LT$dsh_wire..framing..Codec$u20$as$u20$tokio_util..codec..encoder..Encoder$LT$bytes..bytes..Bytes$GT$$GT$6encode17h*
   .text._ZN10serde_core2de5impls79_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..string..String$GT$11deserialize17h*
@@ -2311,7 +2303,6 @@ SECTIONS { .text.start_up : {
   .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std4sync4mpmc5wakerNtB5_9SyncWaker6notify*
   .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std4sync4mpmc5wakerNtB5_9SyncWaker8register*
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
@@ -2327,7 +2318,6 @@ SECTIONS { .text.start_up : {
   .text._ZN10dsh_kernel5event46_$LT$impl$u20$dsh_kernel..context..Context$GT$6listen17h*
   .text._ZN10dsh_kernel6plugin11PluginEntry2of28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN10dsh_kernel7effects7Effects3add17h*
-  .text._ZN10dsh_kernel7service46_$LT$impl$u20$dsh_kernel..context..Context$GT$3get17h*
   .text._ZN10dsh_kernel7service46_$LT$impl$u20$dsh_kernel..context..Context$GT$7provide17h*
   .text._ZN10dsh_kernel7service46_$LT$impl$u20$dsh_kernel..context..Context$GT$7provide28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN10dsh_kernel8registry21Registry$LT$V$C$K$GT$6insert17h*
@@ -2531,6 +2521,7 @@ SECTIONS { .text.start_up : {
   .text._ZN9dsh_world5files4disk6follow17h*
   .text._ZN9dsh_world5files6search4walk28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN9dsh_world5files6search6walker17h*
+  .text._ZN9dsh_world5files6search6walker28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN9dsh_world7plugins17h*
   .text._ZN9dsh_world7process11environment8Scrubber3new17h*
   .text._ZN9dsh_world7process13keep_if_asked17h*
@@ -2553,7 +2544,6 @@ SECTIONS { .text.start_up : {
   .text._ZN8etcetera13base_strategy3xdg3Xdg18env_var_or_default17h*
 )
 *.fancy_regex.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN12regex_syntax3hir3Hir10repetition17h*
@@ -2563,7 +2553,6 @@ SECTIONS { .text.start_up : {
   .text._RNvXs2_NtNtCsjrHSEGnQ3l9_3std4hash6randomNtB5_13DefaultHasherNtNtCsgEmfK2I1SDS_4core4hash6Hasher5write*
 )
 *.fluent_uri.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
 )
 *.futures_core.*(
@@ -2582,12 +2571,10 @@ SECTIONS { .text.start_up : {
   .text.unlikely._RNvMs4_NtCslNYArtu3iFV_5alloc7raw_vecNtB5_11RawVecInner11finish_growCsduwmD7cSIQq_5gimli*
 )
 *.globset.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._ZN7globset14GlobSetBuilder5build17h*
 )
 *.grep_regex.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN12regex_syntax3hir3Hir5class17h*
@@ -2595,14 +2582,12 @@ SECTIONS { .text.start_up : {
 *.h2.*(
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
   .text._RNvXs2_NtNtCsjrHSEGnQ3l9_3std4hash6randomNtB5_13DefaultHasherNtNtCsgEmfK2I1SDS_4core4hash6Hasher5write*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._ZN42_$LT$$RF$T$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
   .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$10grow_exact17h*
   .text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*
 )
 *.htmd.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
 )
@@ -2625,7 +2610,6 @@ SECTIONS { .text.start_up : {
   .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h*
 )
 *.ignore.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsl_NtCsjrHSEGnQ3l9_3std4pathNtB5_10ComponentsNtNtCsgEmfK2I1SDS_4core3cmp9PartialEq2eq*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
@@ -2643,13 +2627,13 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr184drop_in_place$LT$std..sync..poison..rwlock..RwLock$LT$std..collections..hash..map..HashMap$LT$std..ffi..os_str..OsString$C$alloc..sync..Weak$LT$ignore..dir..IgnoreInner$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr211drop_in_place$LT$alloc..vec..Vec$LT$regex_automata..util..pool..inner..CacheLine$LT$std..sync..poison..mutex..Mutex$LT$alloc..vec..Vec$LT$alloc..boxed..Box$LT$alloc..vec..Vec$LT$usize$GT$$GT$$GT$$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr212drop_in_place$LT$core..iter..adapters..map..Map$LT$alloc..vec..into_iter..IntoIter$LT$ignore..walk..Worker$GT$$C$ignore..walk..WalkParallel..visit..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+  .text._ZN4core3ptr40drop_in_place$LT$ignore..dir..Ignore$GT$17h*
   .text._ZN4core3ptr41drop_in_place$LT$ignore..types..Types$GT$17h*
   .text._ZN4core3ptr41drop_in_place$LT$ignore..walk..Worker$GT$17h*
   .text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
   .text._ZN4core3ptr45drop_in_place$LT$ignore..dir..IgnoreInner$GT$17h*
   .text._ZN4core3ptr47drop_in_place$LT$ignore..walk..WalkParallel$GT$17h*
   .text._ZN4core3ptr48drop_in_place$LT$$u5b$std..fs..DirEntry$u5d$$GT$17h*
-  .text._ZN4core3ptr48drop_in_place$LT$ignore..walk..ReadDirResult$GT$17h*
   .text._ZN4core3ptr49drop_in_place$LT$ignore..gitignore..Gitignore$GT$17h*
   .text._ZN4core3ptr50drop_in_place$LT$$u5b$ignore..walk..Stack$u5d$$GT$17h*
   .text._ZN4core3ptr52drop_in_place$LT$ignore..incremental..RootIgnore$GT$17h*
@@ -2660,6 +2644,8 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$ignore..types..FileTypeDef$GT$$GT$17h*
   .text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$ignore..gitignore..Gitignore$GT$$GT$17h*
   .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$globset..GlobSetMatchStrategy$GT$$GT$17h*
+  .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$ignore..Error$GT$$GT$17h*
+  .text._ZN4core3ptr77drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$std..fs..DirEntry$GT$$GT$17h*
   .text._ZN4core4hash11BuildHasher8hash_one17h*
   .text._ZN4core4iter8adapters3map12map_try_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
@@ -2676,6 +2662,7 @@ SECTIONS { .text.start_up : {
   .text._ZN6ignore4walk11WalkBuilder14build_parallel17h*
   .text._ZN6ignore4walk11WalkBuilder5empty17h*
   .text._ZN6ignore4walk12WalkParallel5visit17h*
+  .text._ZN6ignore4walk17should_skip_entry17h*
   .text._ZN6ignore5types5Types5empty17h*
   .text._ZN6ignore9gitignore16GitignoreBuilder12build_global17h*
   .text._ZN6ignore9gitignore16GitignoreBuilder5build17h*
@@ -2695,13 +2682,12 @@ SECTIONS { .text.start_up : {
 )
 *.inotify.*(
   .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9downgrade17h*
-  .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
   .text._ZN5alloc4sync17Weak$LT$T$C$A$GT$7upgrade17h*
   .text._ZN67_$LT$inotify..fd_guard..FdGuard$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+  .text._ZN74_$LT$inotify..watches..WatchDescriptor$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
   .text._ZN7inotify7inotify7Inotify11read_events17h*
   .text._ZN7inotify7inotify7Inotify4init17h*
-  .text._ZN7inotify7inotify7Inotify5close17h*
-  .text._ZN7inotify7watches7Watches6remove17h*
+  .text._ZN82_$LT$inotify..events..Events$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
 )
 *.itoa.*(
   .text._ZN38_$LT$u32$u20$as$u20$itoa..Unsigned$GT$3fmt17h*
@@ -2769,7 +2755,6 @@ SECTIONS { .text.start_up : {
   .text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*
 )
 *.jsonschema.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..Value$GT$9serialize17h*
   .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
@@ -2784,7 +2769,6 @@ SECTIONS { .text.start_up : {
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
 )
 *.jsonschema_value.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
 )
 *.memchr.*(
@@ -2815,9 +2799,10 @@ SECTIONS { .text.start_up : {
   .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std4sync4mpmc5wakerNtB5_9SyncWaker8register*
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
   .text._RNvXs2_NtNtCsjrHSEGnQ3l9_3std4hash6randomNtB5_13DefaultHasherNtNtCsgEmfK2I1SDS_4core4hash6Hasher5write*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
+  .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+  .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
   .text._ZN3mio4poll8Registry8register17h*
   .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
   .text._ZN3std4sync4mpmc15Sender$LT$T$GT$4send17h*
@@ -2826,7 +2811,6 @@ SECTIONS { .text.start_up : {
   .text._ZN3std4sync4mpmc4list13Slot$LT$T$GT$10wait_write17h*
   .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$10start_recv17h*
   .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$10start_send17h*
-  .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$20discard_all_messages17h*
   .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4read17h*
   .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv17h*
   .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -2842,27 +2826,23 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
   .text._ZN4core3ops8function6FnOnce9call_once17h*
   .text._ZN4core3ptr100drop_in_place$LT$alloc..vec..Vec$LT$inotify..events..Event$LT$std..ffi..os_str..OsString$GT$$GT$$GT$17h*
-  .text._ZN4core3ptr106drop_in_place$LT$$LP$inotify..watches..WatchDescriptor$C$alloc..vec..Vec$LT$std..path..PathBuf$GT$$RP$$GT$17h*
   .text._ZN4core3ptr114drop_in_place$LT$$u5b$$LP$core..option..Option$LT$std..path..PathBuf$GT$$C$notify_types..event..Event$RP$$u5d$$GT$17h*
   .text._ZN4core3ptr127drop_in_place$LT$alloc..vec..Vec$LT$$LP$core..option..Option$LT$std..path..PathBuf$GT$$C$notify_types..event..Event$RP$$GT$$GT$17h*
-  .text._ZN4core3ptr129drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$notify..inotify..EventLoopMsg$GT$$GT$$GT$17h*
-  .text._ZN4core3ptr130drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$alloc..boxed..Box$LT$dyn$u20$core..any..Any$u2b$core..marker..Send$GT$$GT$$GT$17h*
-  .text._ZN4core3ptr154drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..ops..function..FnOnce$LT$$LP$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Send$GT$$GT$17h*
-  .text._ZN4core3ptr154drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$notify..inotify..EventLoopMsg$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr159drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$core..result..Result$LT$$LP$$RP$$C$notify..error..Error$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr184drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$core..result..Result$LT$$LP$$RP$$C$notify..error..Error$GT$$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr196drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$alloc..alloc..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
   .text._ZN4core3ptr364drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..map..Map$LT$core..slice..iter..Iter$LT$inotify..events..Event$LT$std..ffi..os_str..OsString$GT$$GT$$C$notify..inotify..EventLoop..handle_inotify..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..iter..adapters..flatten..Flatten$LT$core..option..IntoIter$LT$inotify..events..Events$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
-  .text._ZN4core3ptr43drop_in_place$LT$notify..inotify..Watch$GT$17h*
-  .text._ZN4core3ptr47drop_in_place$LT$notify..inotify..EventLoop$GT$17h*
+  .text._ZN4core3ptr49drop_in_place$LT$notify..inotify..EventTarget$GT$17h*
   .text._ZN4core3ptr50drop_in_place$LT$std..sync..mpmc..waker..Waker$GT$17h*
+  .text._ZN4core3ptr57drop_in_place$LT$$u5b$notify_types..event..Event$u5d$$GT$17h*
   .text._ZN4core3ptr60drop_in_place$LT$$u5b$std..sync..mpmc..waker..Entry$u5d$$GT$17h*
-  .text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h*
-  .text._ZN4core3ptr67drop_in_place$LT$std..thread..lifecycle..Packet$LT$$LP$$RP$$GT$$GT$17h*
   .text._ZN4core3ptr70drop_in_place$LT$$u5b$$LP$notify..paths..WatchPath$C$bool$RP$$u5d$$GT$17h*
+  .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$notify_types..event..Event$GT$$GT$17h*
+  .text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$notify..inotify..EventTarget$GT$$GT$17h*
   .text._ZN4core3ptr93drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$std..sync..mpmc..zero..Inner$GT$$GT$17h*
   .text._ZN4core4hash11BuildHasher8hash_one17h*
+  .text._ZN52_$LT$Q$u20$as$u20$hashbrown..Equivalent$LT$K$GT$$GT$10equivalent17h*
   .text._ZN52_$LT$std..path..Path$u20$as$u20$core..hash..Hash$GT$4hash17h*
   .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$5entry17h*
   .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6insert17h*
@@ -2870,16 +2850,14 @@ SECTIONS { .text.start_up : {
   .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$15dying_next_back17h*
   .text._ZN5alloc11collections5btree3map5entry28VacantEntry$LT$K$C$V$C$A$GT$12insert_entry17h*
   .text._ZN5alloc11collections5btree4node115NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$16push_with_handle17h*
-  .text._ZN5alloc11collections5btree8navigate263_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Dying$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$$GT$16deallocating_end17h*
-  .text._ZN5alloc11collections5btree8navigate263_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Dying$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$$GT$17deallocating_next17h*
-  .text._ZN5alloc11collections5btree8navigate39LazyLeafRange$LT$BorrowType$C$K$C$V$GT$10init_front17h*
+  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
   .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6remove17h*
-  .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
   .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
   .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_zeroed_in17h*
   .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
   .text._ZN67_$LT$notify..inotify..INotifyWatcher$u20$as$u20$notify..Watcher$GT$10watch_with17h*
   .text._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
+  .text._ZN6notify5paths13reported_path17h*
   .text._ZN6notify7inotify14INotifyWatcher18from_event_handler17h*
   .text._ZN6notify7inotify21read_available_events17h*
   .text._ZN6notify7inotify9EventLoop14handle_inotify17h*
@@ -2892,23 +2870,21 @@ SECTIONS { .text.start_up : {
   .text._ZN79_$LT$alloc..vec..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN7inotify7watches7Watches3add17h*
   .text._ZN81_$LT$std..sync..mpmc..list..Channel$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-  .text._ZN81_$LT$std..thread..lifecycle..Packet$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-  .text._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN9hashbrown11rustc_entry62_$LT$impl$u20$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$GT$11rustc_entry17h*
   .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$12contains_key17h*
   .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
-  .text._ZN9hashbrown3raw13RawTableInner13drop_elements17h*
   .text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*
   .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
   .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14insert_no_grow17h*
-  .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$5clear17h*
   .text.unlikely._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
   .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
 )
 *.notify_types.*(
-  .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+  .text._ZN12notify_types5event13EventKindMask7matches17h*
+  .text._ZN12notify_types5event5Event8add_path17h*
+  .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
 )
 *.once_cell.*(
   .text._ZN63_$LT$once_cell..imp..Guard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -2919,7 +2895,6 @@ SECTIONS { .text.start_up : {
   .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
 *.referencing.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN4core4hash11BuildHasher8hash_one17h*
@@ -2929,7 +2904,6 @@ SECTIONS { .text.start_up : {
   .text._ZN8indexmap5inner17Core$LT$K$C$V$GT$11insert_full17h*
 )
 *.regex.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
@@ -3049,7 +3023,6 @@ SECTIONS { .text.start_up : {
   .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
 )
 *.regex_syntax.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN102_$LT$regex_syntax..ast..parse..NestLimiter$LT$P$GT$$u20$as$u20$regex_syntax..ast..visitor..Visitor$GT$9visit_pre17h*
@@ -3171,13 +3144,11 @@ SECTIONS { .text.start_up : {
 *.reqwest.*(
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
   .text._RNvXs2_NtNtCsjrHSEGnQ3l9_3std4hash6randomNtB5_13DefaultHasherNtNtCsgEmfK2I1SDS_4core4hash6Hasher5write*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
 *.rmcp.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN4core3ops8function6FnOnce9call_once17h*
@@ -3213,11 +3184,9 @@ SECTIONS { .text.start_up : {
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
 )
 *.rustls_pki_types.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
 )
 *.schemars.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._ZN100_$LT$schemars..transform..ReplaceUnevaluatedProperties$u20$as$u20$schemars..transform..Transform$GT$9transform17h*
   .text._ZN10serde_json3map59Map$LT$alloc..string..String$C$serde_json..value..Value$GT$5entry17h*
@@ -3315,7 +3284,6 @@ SECTIONS { .text.start_up : {
   .text._ZN65_$LT$serde_core..de..Unexpected$u20$as$u20$core..fmt..Display$GT$3fmt17h*
 )
 *.serde_json.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._ZN10serde_json2de21Deserializer$LT$R$GT$14ignore_integer17h*
   .text._ZN10serde_json3map5Entry9or_insert17h*
@@ -3359,7 +3327,6 @@ SECTIONS { .text.start_up : {
   .text._RNvMsF_NtCsgEmfK2I1SDS_4core3numo14from_str_radix*
   .text._RNvMsr_NtCsgEmfK2I1SDS_4core3numx14from_str_radix*
   .text._RNvMst_NtCsgEmfK2I1SDS_4core3numn14from_str_radix*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._ZN10serde_yaml2de10parse_bool17h*
   .text._ZN10serde_yaml2de10parse_null17h*
@@ -3474,6 +3441,7 @@ SECTIONS { .text.start_up : {
   .text._RNvMs8_NtCsjrHSEGnQ3l9_3std4pathNtB5_10Components25parse_next_component_back*
   .text._RNvMs8_NtCsjrHSEGnQ3l9_3std4pathNtB5_10Components7as_path*
   .text._RNvMsC_NtCsjrHSEGnQ3l9_3std2fsNtB5_8DirEntry9file_name*
+  .text._RNvMsC_NtCsjrHSEGnQ3l9_3std2fsNtB5_8DirEntry9file_type*
   .text._RNvMs_NtNtCsjrHSEGnQ3l9_3std6thread6threadNtB4_6Thread3new*
   .text._RNvMs_NtNtCsjrHSEGnQ3l9_3std6thread6threadNtB4_6Thread4park*
   .text._RNvMs_NtNtCsjrHSEGnQ3l9_3std6thread9spawnhookNtB4_15ChildSpawnHooks3run*
@@ -3527,7 +3495,6 @@ SECTIONS { .text.start_up : {
   .text._RNvXs7_NtCsjrHSEGnQ3l9_3std2fsRNtB5_4FileNtNtB7_2io4Read14read_to_string*
   .text._RNvXs8_NtCsjrHSEGnQ3l9_3std2fsRNtB5_4FileNtNtB7_2io5Write5write*
   .text._RNvXsB_NtCsjrHSEGnQ3l9_3std2fsNtB5_7ReadDirNtNtNtNtCsgEmfK2I1SDS_4core4iter6traits8iterator8Iterator4next*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXs_NtCsjrHSEGnQ3l9_3std4timeNtB4_7InstantINtNtNtCsgEmfK2I1SDS_4core3ops5arith3AddNtNtBN_4time8DurationE3add*
   .text._RNvXs_NtNtCsgEmfK2I1SDS_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match*
@@ -3783,7 +3750,6 @@ SECTIONS { .text.start_up : {
 )
 *.tower_http.*(
   .text._RNvXs2_NtNtCsjrHSEGnQ3l9_3std4hash6randomNtB5_13DefaultHasherNtNtCsgEmfK2I1SDS_4core4hash6Hasher5write*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
 )
 *.tower_lsp.*(
@@ -3839,7 +3805,6 @@ SECTIONS { .text.start_up : {
   .text._ZN94_$LT$std..sync..poison..rwlock..RwLockWriteGuard$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
 *.tracing_subscriber.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._ZN12sharded_slab5shard18Array$LT$T$C$C$GT$3new17h*
   .text._ZN18tracing_subscriber6filter7targets7Targets12with_default17h*
@@ -3851,7 +3816,6 @@ SECTIONS { .text.start_up : {
   .text._ZN89_$LT$tracing_subscriber..filter..directive..StaticDirective$u20$as$u20$core..cmp..Ord$GT$3cmp17h*
 )
 *.tungstenite.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
 )
@@ -3901,7 +3865,6 @@ SECTIONS { .text.start_up : {
   .text._ZN14unsafe_libyaml7scanner9SKIP_LINE17h*
 )
 *.url.*(
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
 )
 *.uuid.*(

@@ -4,6 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use dsh_core::session::{SessionFile, to_jsonl};
@@ -12,6 +13,9 @@ use parking_lot::Mutex;
 
 use super::parse::End;
 use super::store::{Place, create_private_folder};
+
+/// A process that was killed while it started a child leaves its locks with that child until exec.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// A file that no other process can lock, though any can read it.
 pub(super) struct Locked(File);
@@ -25,7 +29,15 @@ impl Drop for Locked {
 
 /// Fails with `WouldBlock` if another process holds the file.
 pub(super) fn lock(path: &Path) -> io::Result<Locked> {
-    let file = open_alone(path, &mut OpenOptions::new())?;
+    let started = Instant::now();
+    let file = loop {
+        match open_alone(path, &mut OpenOptions::new()) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock && started.elapsed() < PATIENCE => {
+                std::thread::sleep(PATIENCE / 100);
+            }
+            opened => break opened?,
+        }
+    };
     // Whoever held the lock a moment ago may have deleted the file.
     path.metadata().map(|_| file)
 }
