@@ -9,7 +9,7 @@ use dsh_core::agent::events::{PreStep, TurnEnded};
 use dsh_core::compaction::CompactionSummary;
 use dsh_core::conversation::Conversation;
 use dsh_core::llm::Llm;
-use dsh_core::session::{Session, in_parts};
+use dsh_core::session::{EVENTS_PER_THREAD, Session, in_parts};
 use dsh_kernel::{Context, Next, NoConfig, Plugin, Service};
 use dsh_protocol::events::{AssistantMessage, EventData, SessionEvent};
 use dsh_protocol::model::Usage;
@@ -18,8 +18,6 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::commands::current_model;
-
-const EVENTS_PER_THREAD: usize = 5000;
 
 pub(crate) struct ModelMeter;
 

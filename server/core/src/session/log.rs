@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use dsh_protocol::events::{BUILT_IN_TYPES, EventData, SessionEvent, SessionHeader, SurfaceOp};
+use dsh_protocol::events::{
+    BUILT_IN_TYPES, EventData, HeaderLogged, SessionEvent, SessionHeader, SurfaceOp,
+};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
@@ -13,7 +15,7 @@ use tokio::sync::watch;
 
 use super::history::{History, LoggedMessage};
 use super::request::LoggedHeader;
-use super::{SessionFile, now_ms};
+use super::{EVENTS_PER_THREAD, SessionFile, in_parts, now_ms};
 use crate::conversation::is_streaming;
 use crate::fail;
 
@@ -58,10 +60,12 @@ pub trait Projection: Default + Send + 'static {
 impl Session {
     /// A session over these events that is stored nowhere.
     pub fn new(header: SessionHeader, events: Vec<Arc<SessionEvent>>) -> Result<Self> {
-        let mut newest = BTreeMap::new();
-        for (index, event) in events.iter().enumerate() {
-            newest.insert(event.kind.clone(), index);
-        }
+        let parts = in_parts(events.len(), EVENTS_PER_THREAD, |part| {
+            let mut newest = BTreeMap::new();
+            part.for_each(|index| _ = newest.insert(events[index].kind.clone(), index));
+            newest
+        });
+        let newest: BTreeMap<_, _> = parts.into_iter().flatten().collect();
         let damaged = |error: anyhow::Error| {
             fail!(
                 "SESSION_DAMAGED",
@@ -70,7 +74,9 @@ impl Session {
             )
         };
         let history = History::derive(&events).map_err(damaged)?;
-        let request_header = LoggedHeader::newest_in(&events).map_err(damaged)?;
+        let logged =
+            newest.get(HeaderLogged::TYPE).map(|index| LoggedHeader::read(&events[*index]));
+        let request_header = logged.transpose().map_err(damaged)?.flatten();
         let length = watch::Sender::new(events.len() as u64);
         let log =
             Log { events, history, request_header, newest, file: None, written: 0, synced: 0 };

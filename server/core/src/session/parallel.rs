@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 const MAX_THREADS: usize = 4;
+/// For a light pass over a log, a thread pays off from this many events on.
+pub const EVENTS_PER_THREAD: usize = 5000;
 
 /// Splits `0..length` into parts of at least `min_part`, and runs `work` on all of them at once.
 pub fn in_parts<T: Send>(

@@ -44,10 +44,6 @@ impl LoggedHeader {
         *NEWEST.lock() = Arc::downgrade(&logged);
         Ok(Some(logged))
     }
-
-    pub(super) fn newest_in(events: &[Arc<SessionEvent>]) -> Result<Option<Arc<Self>>> {
-        events.iter().rev().find_map(|event| Self::read(event).transpose()).transpose()
-    }
 }
 
 #[derive(Clone)]

@@ -13,7 +13,7 @@ use dsh_protocol::events::{
 use parking_lot::Mutex;
 
 use super::verify::valid_length;
-use super::{Persistence, Session, StoredSession, now_ms};
+use super::{EVENTS_PER_THREAD, Persistence, Session, StoredSession, in_parts, now_ms};
 use crate::fail;
 
 /// Without a `persistence` row, sessions live in memory only.
@@ -72,7 +72,10 @@ impl Sessions {
         let (stored, file) = self.persistence(id)?.open(id).await?;
         let is_known =
             |event: &SessionEvent| event.ignorable || BUILT_IN_TYPES.contains(&&*event.kind);
-        if let Some(unknown) = stored.events.iter().find(|event| !is_known(event)) {
+        let unknown = in_parts(stored.events.len(), EVENTS_PER_THREAD, |part| {
+            stored.events[part].iter().find(|event| !is_known(event))
+        });
+        if let Some(unknown) = unknown.into_iter().flatten().next() {
             return Err(fail!(
                 "UNKNOWN_EVENT_TYPE",
                 "session {id} holds `{}` events, which this dsh does not know; upgrade dsh",

@@ -35,9 +35,12 @@ struct Line {
 }
 
 enum Entry {
-    Event(Arc<SessionEvent>),
+    /// With its seq at hand, since each look into an event is a cache miss.
+    Event(u64, Arc<SessionEvent>),
     Blank,
-    Invalid { column: usize },
+    Invalid {
+        column: usize,
+    },
 }
 
 pub(super) fn read(place: &Place) -> Result<Parsed> {
@@ -52,11 +55,11 @@ pub(super) fn read(place: &Place) -> Result<Parsed> {
     for (Line { length, has_line_break, entry }, number) in parts.into_iter().flatten().zip(2..) {
         let problem = match entry {
             Entry::Blank => None,
-            Entry::Event(event) if event.seq == events.len() as u64 => {
+            Entry::Event(seq, event) if seq == events.len() as u64 => {
                 events.push(event);
                 None
             }
-            Entry::Event(event) => Some(format!("it holds event {}", event.seq)),
+            Entry::Event(seq, _) => Some(format!("it holds event {seq}")),
             Entry::Invalid { .. } if !has_line_break => break,
             Entry::Invalid { column } => Some(format!("it is not valid at column {column}")),
         };
@@ -97,8 +100,8 @@ fn read_lines(place: &Place, bytes: Range<u64>) -> io::Result<Vec<Line>> {
 }
 
 fn parse_entry(line: &[u8]) -> Entry {
-    match str::from_utf8(line).map(|line| serde_json::from_str(line.trim_end())) {
-        Ok(Ok(event)) => Entry::Event(Arc::new(with_shared_type(event))),
+    match str::from_utf8(line).map(|line| serde_json::from_str::<SessionEvent>(line.trim_end())) {
+        Ok(Ok(event)) => Entry::Event(event.seq, Arc::new(with_shared_type(event))),
         _ if line.trim_ascii().is_empty() => Entry::Blank,
         Ok(Err(error)) => Entry::Invalid { column: error.column() },
         Err(error) => Entry::Invalid { column: error.valid_up_to() + 1 },
