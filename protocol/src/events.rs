@@ -5,12 +5,11 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use crate::interaction::{ApprovalAsked, ApprovalDecided, QuestionAnswered, QuestionAsked};
 use crate::message::Message;
 use crate::model::{Chunk, ModelConfig, RequestHeader, Usage};
-use crate::{Failure, is_false, wire_enums, wire_structs};
+use crate::{Failure, RawJson, is_false, wire_enums, wire_structs};
 
 /// The version of the stored session format.
 pub const LOG_VERSION: u32 = 1;
@@ -26,7 +25,7 @@ pub struct SessionEvent {
     #[serde(rename = "type")]
     pub kind: Cow<'static, str>,
     #[schemars(with = "serde_json::Value")]
-    pub data: Box<RawValue>,
+    pub data: RawJson,
     /// Whether a reader that does not know the type may skip the event.
     #[serde(default, skip_serializing_if = "is_false")]
     pub ignorable: bool,
@@ -42,7 +41,7 @@ impl SessionEvent {
 
     /// The payload, if the event has type `E`.
     pub fn parse<E: EventData>(&self) -> Option<E> {
-        self.is::<E>().then(|| serde_json::from_str(self.data.get()).ok())?
+        self.is::<E>().then(|| self.data.parse().ok())?
     }
 }
 

@@ -8,12 +8,14 @@ pub mod message;
 pub mod methods;
 pub mod model;
 pub mod plugin;
+mod raw_json;
 pub mod review;
 mod schema;
 pub mod session;
 pub mod view;
 
 pub use failure::Failure;
+pub use raw_json::RawJson;
 pub use schema::schema;
 
 /// The version that both sides put under `capabilities.experimental.dsh`.

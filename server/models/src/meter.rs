@@ -9,7 +9,7 @@ use dsh_core::agent::events::{PreStep, TurnEnded};
 use dsh_core::compaction::CompactionSummary;
 use dsh_core::conversation::Conversation;
 use dsh_core::llm::Llm;
-use dsh_core::session::{EVENTS_PER_THREAD, Session, in_parts};
+use dsh_core::session::{Projection, in_parts};
 use dsh_kernel::{Context, Next, NoConfig, Plugin, Service};
 use dsh_protocol::events::{AssistantMessage, EventData, SessionEvent};
 use dsh_protocol::model::Usage;
@@ -18,6 +18,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::commands::current_model;
+
+const EVENTS_PER_THREAD: usize = 5000;
 
 pub(crate) struct ModelMeter;
 
@@ -50,16 +52,15 @@ fn describe(agent: &Agent, state: &mut SessionState) -> Result<()> {
         context_window: model.context_window,
         ..Meter::default()
     };
-    let spent = agent.session.local::<Mutex<Spent>>();
-    let mut spent = spent.lock();
-    spent.catch_up(&agent.session);
-    spent.by_model.values().for_each(|usage| meter.usage += *usage);
-    let costs = spent.by_model.iter().map(|(Author { provider, model }, usage)| {
-        llm.adapter(&agent.ctx, provider).ok()?.info(model).price?.of(usage)
+    agent.session.project(|spent: &Spent| {
+        spent.by_model.values().for_each(|usage| meter.usage += *usage);
+        let costs = spent.by_model.iter().map(|(Author { provider, model }, usage)| {
+            llm.adapter(&agent.ctx, provider).ok()?.info(model).price?.of(usage)
+        });
+        if !spent.has_gaps && !spent.by_model.is_empty() {
+            meter.cost_usd = costs.sum();
+        }
     });
-    if !spent.has_gaps && !spent.by_model.is_empty() {
-        meter.cost_usd = costs.sum();
-    }
     state.meter = Some(meter);
     Ok(())
 }
@@ -74,7 +75,6 @@ struct Spent {
     by_model: BTreeMap<Author, Usage>,
     /// A whole reply came without its usage.
     has_gaps: bool,
-    next_seq: u64,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -115,24 +115,35 @@ impl Charge {
         if let Some(CompactionSummary { provider, model, usage, .. }) = event.parse() {
             return Some(Self { author: Author { provider, model }, usage });
         }
-        let data = event.is::<AssistantMessage>().then(|| event.data.get())?;
-        let Answer { message, usage, interrupted } = serde_json::from_str(data).ok()?;
+        let Answer { message, usage, interrupted } =
+            event.is::<AssistantMessage>().then(|| event.data.parse().ok())??;
         (usage.is_some() || !interrupted).then_some(Self { author: message.source, usage })
     }
 }
 
 impl Spent {
-    /// Takes in the session's new events. A long log that has just been opened has many replies.
-    fn catch_up(&mut self, session: &Session) {
-        let events = session.events(self.next_seq, usize::MAX);
-        self.next_seq += events.len() as u64;
-        let charge = |event: &Arc<SessionEvent>| Charge::own(event).or_else(|| event.parse());
-        let charges = in_parts(events.len(), EVENTS_PER_THREAD, |part| {
-            events[part].iter().filter_map(charge).collect::<Vec<_>>()
-        });
-        for Charge { author, usage } in charges.into_iter().flatten() {
+    fn add(&mut self, author: Author, usage: Usage) {
+        *self.by_model.entry(author).or_default() += usage;
+    }
+}
+
+impl Projection for Spent {
+    fn apply(&mut self, event: &SessionEvent) {
+        if let Some(Charge { author, usage }) = Charge::own(event).or_else(|| event.parse()) {
             self.has_gaps |= usage.is_none();
-            *self.by_model.entry(author).or_default() += usage.unwrap_or_default();
+            self.add(author, usage.unwrap_or_default());
+        }
+    }
+
+    fn apply_all(&mut self, events: &[Arc<SessionEvent>]) {
+        let parts = in_parts(events.len(), EVENTS_PER_THREAD, |part| {
+            let mut spent = Self::default();
+            events[part].iter().for_each(|event| spent.apply(event));
+            spent
+        });
+        for Self { by_model, has_gaps } in parts {
+            self.has_gaps |= has_gaps;
+            by_model.into_iter().for_each(|(author, usage)| self.add(author, usage));
         }
     }
 }

@@ -10,8 +10,7 @@ pub(super) struct PluginEvents;
 impl Fold for PluginEvents {
     fn fold(&mut self, event: &SessionEvent, nodes: &mut Nodes) {
         if event.kind.starts_with(EVENT_PREFIX)
-            && let Ok(PluginEventData { data, node: Some(node) }) =
-                serde_json::from_str(event.data.get())
+            && let Ok(PluginEventData { data, node: Some(node) }) = event.data.parse()
         {
             let id =
                 format!("{}:{}", event.kind, node.id.unwrap_or_else(|| format!("#{}", event.seq)));

@@ -59,7 +59,7 @@ impl Inbox {
     /// A fork inherits no pending input.
     pub(super) fn restore(session: &Session) -> Self {
         let mut inbox = Self::default();
-        let own_events = session.events(session.header.seed_length.unwrap_or(0), usize::MAX);
+        let own_events = session.events_of::<InboxSpliced>(session.header.seed_length.unwrap_or(0));
         own_events
             .iter()
             .filter_map(|event| event.parse())

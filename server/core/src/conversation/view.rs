@@ -7,7 +7,7 @@ use dsh_protocol::session::NodePage;
 use dsh_protocol::view::ViewOp;
 
 use super::{Definition, Fold, Nodes};
-use crate::session::{Session, timeline};
+use crate::session::{Session, timeline_backwards};
 
 /// A recent view starts at the newest step that has at least this many settled events after it.
 const RECENT_EVENTS: usize = 2000;
@@ -31,16 +31,16 @@ impl View {
         // Once a step has ended, its message and results say all that its streaming did.
         let settled =
             events.iter().rfind(|event| event.is::<StepEnd>()).map_or(0, |event| event.seq);
-        let mut shown = timeline(events);
-        shown.retain(|event| event.seq > settled || !is_streaming(event));
-        let older = &shown[..shown.len().saturating_sub(count)];
-        let start = older.iter().rposition(|event| event.is::<StepStart>()).unwrap_or(0);
+        let mut backwards =
+            timeline_backwards(events).filter(|event| event.seq > settled || !is_streaming(event));
+        let mut shown: Vec<_> = backwards.by_ref().take(count).collect();
+        backwards.by_ref().inspect(|event| shown.push(event)).find(|event| event.is::<StepStart>());
+        let lacks_older = backwards.next().is_some();
 
         let (folds, next_seq) =
             (definitions.iter().map(|new| new()).collect(), events.len() as u64);
-        let mut view =
-            Self { definitions, folds, nodes: Nodes::default(), next_seq, lacks_older: start > 0 };
-        shown[start..].iter().for_each(|event| view.fold(event));
+        let mut view = Self { definitions, folds, nodes: Nodes::default(), next_seq, lacks_older };
+        shown.iter().rev().for_each(|event| view.fold(event));
         view.nodes.changes = Some(Vec::new());
         view
     }

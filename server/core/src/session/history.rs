@@ -12,7 +12,7 @@ use dsh_protocol::model::Usage;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::in_parts;
+use super::{expect_allocations, in_parts};
 use crate::compaction::message_tokens;
 
 const MESSAGES_PER_THREAD: usize = 500;
@@ -43,11 +43,11 @@ impl LoggedMessage {
             message: Message,
             usage: Option<Usage>,
         }
-        let json = event.data.get();
-        let Carrier { message, usage } = match event.is::<UserMessage>() {
-            true => Carrier { message: serde_json::from_str(json)?, usage: None },
-            false => serde_json::from_str(json)?,
+        let Carrier { mut message, usage } = match event.is::<UserMessage>() {
+            true => Carrier { message: event.data.parse()?, usage: None },
+            false => event.data.parse()?,
         };
+        message.content.shrink_to_fit();
         let usage = usage.filter(|_| message.role == Role::Assistant);
         Ok(Arc::new(Self {
             event: event.clone(),
@@ -141,7 +141,9 @@ impl History {
         let read =
             |event: &&Arc<SessionEvent>| LoggedMessage::read(event).with_context(|| invalid(event));
         let parts = in_parts(surface.len(), MESSAGES_PER_THREAD, |part| {
-            surface[part].iter().map(read).collect::<Vec<_>>()
+            let events = &surface[part];
+            expect_allocations(events.iter().map(|event| 2 * event.data.get().len()).sum());
+            events.iter().map(read).collect::<Vec<_>>()
         });
         let mut history = Self::default();
         for (message, event) in parts.into_iter().flatten().zip(surface) {

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use dsh_protocol::RawJson;
 use dsh_protocol::events::{
     BUILT_IN_TYPES, EventData, HeaderLogged, SessionEvent, SessionHeader, SurfaceOp,
 };
@@ -15,7 +16,7 @@ use tokio::sync::watch;
 
 use super::history::{History, LoggedMessage};
 use super::request::LoggedHeader;
-use super::{EVENTS_PER_THREAD, SessionFile, in_parts, now_ms};
+use super::{SessionFile, now_ms};
 use crate::conversation::is_streaming;
 use crate::fail;
 
@@ -55,17 +56,22 @@ pub struct ContextSize {
 /// State folded from the log, kept up to date at the cost of the new events only.
 pub trait Projection: Default + Send + 'static {
     fn apply(&mut self, event: &SessionEvent);
+
+    /// For a projection that does better with many events at once, as from a log just opened.
+    fn apply_all(&mut self, events: &[Arc<SessionEvent>]) {
+        events.iter().for_each(|event| self.apply(event));
+    }
 }
 
 impl Session {
     /// A session over these events that is stored nowhere.
     pub fn new(header: SessionHeader, events: Vec<Arc<SessionEvent>>) -> Result<Self> {
-        let parts = in_parts(events.len(), EVENTS_PER_THREAD, |part| {
-            let mut newest = BTreeMap::new();
-            part.for_each(|index| _ = newest.insert(events[index].kind.clone(), index));
-            newest
-        });
-        let newest: BTreeMap<_, _> = parts.into_iter().flatten().collect();
+        let mut newest = BTreeMap::new();
+        for (index, event) in events.iter().enumerate().rev() {
+            if !newest.contains_key(&event.kind) {
+                newest.insert(event.kind.clone(), index);
+            }
+        }
         let damaged = |error: anyhow::Error| {
             fail!(
                 "SESSION_DAMAGED",
@@ -133,7 +139,7 @@ impl Session {
         data: &impl Serialize,
         surface_op: Option<SurfaceOp>,
     ) -> Result<Arc<SessionEvent>> {
-        let data = serde_json::value::to_raw_value(data)?;
+        let data = RawJson::of(data)?;
         let log = &mut *self.log.lock();
         let index = log.events.len();
         let event = Arc::new(SessionEvent {
@@ -201,6 +207,14 @@ impl Session {
         log.events.get(from as usize..).unwrap_or_default().iter().take(limit).cloned().collect()
     }
 
+    /// The events of type `E` from seq `from` on, whether or not a rewind went back over them.
+    pub fn events_of<E: EventData>(&self, from: u64) -> Vec<Arc<SessionEvent>> {
+        let log = self.log.lock();
+        let end = log.newest.get(E::TYPE).map_or(0, |newest| newest + 1);
+        let events = log.events.get(from as usize..end).unwrap_or_default();
+        events.iter().filter(|event| event.is::<E>()).cloned().collect()
+    }
+
     pub fn all_events(&self) -> Vec<Arc<SessionEvent>> {
         self.events(0, usize::MAX)
     }
@@ -253,10 +267,9 @@ impl Session {
     pub fn project<P: Projection, R>(&self, read: impl FnOnce(&P) -> R) -> R {
         let cell = self.local::<Mutex<(P, u64)>>();
         let (projection, next) = &mut *cell.lock();
-        for event in self.events(*next, usize::MAX) {
-            projection.apply(&event);
-            *next = event.seq + 1;
-        }
+        let events = self.events(*next, usize::MAX);
+        projection.apply_all(&events);
+        *next += events.len() as u64;
         read(projection)
     }
 }

@@ -15,7 +15,7 @@ pub use dsh_protocol::model::Purpose;
 pub use export::{export, to_jsonl};
 pub use history::{LoggedMessage, timeline, timeline_backwards};
 pub use log::{ContextSize, Projection, Session};
-pub use parallel::{EVENTS_PER_THREAD, in_parts};
+pub use parallel::{expect_allocations, in_parts};
 pub use persistence::{Persistence, SessionFile, StoredSession};
 pub use request::{Request, rebuild_requests};
 pub use sessions::{SessionDeleted, SessionForked, Sessions};

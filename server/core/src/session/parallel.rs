@@ -3,8 +3,6 @@
 use std::ops::Range;
 
 const MAX_THREADS: usize = 4;
-/// For a light pass over a log, a thread pays off from this many events on.
-pub const EVENTS_PER_THREAD: usize = 5000;
 
 /// Splits `0..length` into parts of at least `min_part`, and runs `work` on all of them at once.
 pub fn in_parts<T: Send>(
@@ -26,4 +24,14 @@ pub fn in_parts<T: Send>(
         };
         std::iter::once(run(0)).chain(others.into_iter().map(finish)).collect()
     })
+}
+
+/// Call before this thread makes small allocations of about `bytes` in all. glibc extends a
+/// thread's heap a page at a time, with a system call that stalls the other threads too. This
+/// extends it in long strides instead, and leaves no memory in use.
+pub fn expect_allocations(bytes: usize) {
+    // Just under the size that gets a mapping of its own, and no further than one heap reaches.
+    const STRIDE: usize = 120 << 10;
+    let strides = if cfg!(target_env = "gnu") { bytes.min(48 << 20) / STRIDE } else { 0 };
+    std::hint::black_box(Vec::from_iter((0..strides).map(|_| Vec::<u8>::with_capacity(STRIDE))));
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result};
+use dsh_protocol::RawJson;
 use dsh_protocol::events::{
     EventData, HeaderLogged, HeaderReason, RequestSent, SessionEvent, UserMessage,
 };
@@ -36,10 +37,9 @@ impl LoggedHeader {
         if let Some(same) = NEWEST.lock().upgrade().filter(|newest| newest.hash == hash) {
             return Ok(Some(same));
         }
-        let HeaderLogged { header, .. } =
-            serde_json::from_str(event.data.get()).map_err(|error| {
-                fail!("SESSION_DAMAGED", "event {} is not valid: {error}", event.seq)
-            })?;
+        let HeaderLogged { header, .. } = event.data.parse().map_err(|error| {
+            fail!("SESSION_DAMAGED", "event {} is not valid: {error}", event.seq)
+        })?;
         let logged = Self::new(header, hash);
         *NEWEST.lock() = Arc::downgrade(&logged);
         Ok(Some(logged))
@@ -74,7 +74,7 @@ impl Request {
             seq: u64::MAX,
             time: 0,
             kind: UserMessage::TYPE.into(),
-            data: serde_json::value::to_raw_value(&instruction)?,
+            data: RawJson::of(&instruction)?,
             ignorable: false,
             surface_op: None,
         };

@@ -7,13 +7,12 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 use dsh_kernel::{Context, NoConfig, Plugin, Service, event};
 use dsh_protocol::events::{
-    BUILT_IN_TYPES, CommandRun, LOG_VERSION, SessionEvent, SessionHeader, TurnEnd, TurnEndReason,
-    TurnStart,
+    CommandRun, LOG_VERSION, SessionEvent, SessionHeader, TurnEnd, TurnEndReason, TurnStart,
 };
 use parking_lot::Mutex;
 
-use super::verify::valid_length;
-use super::{EVENTS_PER_THREAD, Persistence, Session, StoredSession, in_parts, now_ms};
+use super::verify::{check_types, valid_length};
+use super::{Persistence, Session, StoredSession, now_ms};
 use crate::fail;
 
 /// Without a `persistence` row, sessions live in memory only.
@@ -70,18 +69,7 @@ impl Sessions {
     /// Locks a stored session, and closes the turn that a crash left open.
     pub async fn load(&self, id: &str) -> Result<Arc<Session>> {
         let (stored, file) = self.persistence(id)?.open(id).await?;
-        let is_known =
-            |event: &SessionEvent| event.ignorable || BUILT_IN_TYPES.contains(&&*event.kind);
-        let unknown = in_parts(stored.events.len(), EVENTS_PER_THREAD, |part| {
-            stored.events[part].iter().find(|event| !is_known(event))
-        });
-        if let Some(unknown) = unknown.into_iter().flatten().next() {
-            return Err(fail!(
-                "UNKNOWN_EVENT_TYPE",
-                "session {id} holds `{}` events, which this dsh does not know; upgrade dsh",
-                unknown.kind
-            ));
-        }
+        check_types(&stored)?;
         let written = stored.events.len();
         let session = Session::new(stored.header, stored.events)?;
         session.attach(file, written);

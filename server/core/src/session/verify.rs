@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use dsh_protocol::events::BUILT_IN_TYPES;
 use dsh_protocol::message::Source;
 
 use super::history::History;
@@ -16,6 +17,7 @@ pub fn verify(stored: &StoredSession) -> Result<usize> {
     if let Some(damage) = &stored.damage {
         return Err(damage.clone().into());
     }
+    check_types(stored)?;
     let (mut checked, mut outcome) = (Checked::default(), Ok(()));
     let requests = rebuild_requests(&stored.events, |request| {
         if outcome.is_ok() {
@@ -23,6 +25,20 @@ pub fn verify(stored: &StoredSession) -> Result<usize> {
         }
     })?;
     outcome.map(|()| requests)
+}
+
+/// Fails if the log holds an event that this build neither knows nor may skip.
+pub(super) fn check_types(stored: &StoredSession) -> Result<()> {
+    let mut needed = stored.events.iter().filter(|event| !event.ignorable);
+    match needed.find(|event| !BUILT_IN_TYPES.contains(&&*event.kind)) {
+        None => Ok(()),
+        Some(unknown) => Err(fail!(
+            "UNKNOWN_EVENT_TYPE",
+            "session {} holds `{}` events, which this dsh does not know; upgrade dsh",
+            stored.header.id,
+            unknown.kind
+        )),
+    }
 }
 
 /// How many events from the start of a log make a valid history.

@@ -72,7 +72,7 @@ impl Ledger {
 
     fn load(agent: &Agent) -> Self {
         let (blobs, mut state) = (Blobs::of(agent), State::default());
-        for event in agent.session.all_events().iter().filter(|event| event.is::<Recorded>()) {
+        for event in &agent.session.events_of::<Recorded>(0) {
             match read(event, &blobs) {
                 Ok(recorded) => {
                     state.count_command(&recorded.entries, recorded.bytes);
@@ -181,7 +181,7 @@ impl State {
 }
 
 fn read(event: &SessionEvent, blobs: &Blobs) -> Result<Recorded> {
-    let mut recorded: Recorded = serde_json::from_str(event.data.get())?;
+    let mut recorded: Recorded = event.data.parse()?;
     ensure!(recorded.version == FORMAT, "another version of dsh wrote it");
     if let Some(name) = &recorded.blob {
         recorded.entries = serde_json::from_slice(&blobs.get(name)?)?;

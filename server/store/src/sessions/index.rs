@@ -39,10 +39,14 @@ impl Index {
             .unwrap_or_else(|| Self { version: VERSION, sessions: HashMap::new() })
     }
 
-    /// A deleted session's title must not linger. Rewriting the rest would cost more, for each of
-    /// many deletions, than learning it again.
-    pub(super) fn discard(root: &Path) {
+    /// A deleted session's title must not linger, even where the rest cannot be saved.
+    pub(super) fn forget(root: &Path, id: &str) {
+        let mut index = Self::load(root);
         fs::remove_file(root.join(FILE_NAME)).ok();
+        index.sessions.remove(id);
+        if !index.sessions.is_empty() {
+            index.save(root);
+        }
     }
 
     pub(super) fn save(&self, root: &Path) {

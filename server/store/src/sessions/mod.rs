@@ -3,6 +3,7 @@
 mod commands;
 mod file;
 mod index;
+mod line;
 mod listing;
 mod parse;
 mod search;

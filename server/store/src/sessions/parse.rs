@@ -1,20 +1,23 @@
 //! Reads a log, up to a torn tail or to damage.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-use dsh_core::session::{StoredSession, in_parts};
+use dsh_core::session::{StoredSession, expect_allocations, in_parts};
 use dsh_core::{Failure, fail};
-use dsh_protocol::events::{BUILT_IN_TYPES, LOG_VERSION, SessionEvent, SessionHeader};
+use dsh_protocol::events::{LOG_VERSION, SessionHeader};
+use memchr::{memchr_iter, memrchr};
 use serde::Deserialize;
 
+use super::line::Entry;
 use super::store::Place;
 
 const BYTES_PER_THREAD: usize = 512 << 10;
-const BUFFER_BYTES: usize = 64 << 10;
+/// Small enough to be parsed while it is in the cache.
+const BLOCK_BYTES: u64 = 256 << 10;
 
 pub(super) struct Parsed {
     pub(super) stored: StoredSession,
@@ -32,15 +35,6 @@ struct Line {
     length: u64,
     has_line_break: bool,
     entry: Entry,
-}
-
-enum Entry {
-    /// With its seq at hand, since each look into an event is a cache miss.
-    Event(u64, Arc<SessionEvent>),
-    Blank,
-    Invalid {
-        column: usize,
-    },
 }
 
 pub(super) fn read(place: &Place) -> Result<Parsed> {
@@ -86,34 +80,58 @@ pub(super) fn read_header(place: &Place) -> Result<(SessionHeader, End, u64)> {
 
 /// The lines that begin within `bytes`, which start somewhere after the header.
 fn read_lines(place: &Place, bytes: Range<u64>) -> io::Result<Vec<Line>> {
-    let mut reader = BufReader::with_capacity(BUFFER_BYTES, File::open(&place.log)?);
+    let mut reader = BufReader::new(File::open(&place.log)?);
     let mut offset = reader.seek(SeekFrom::Start(bytes.start - 1))?;
     offset += reader.skip_until(b'\n')? as u64;
-    let (mut lines, mut line) = (Vec::new(), Vec::new());
-    while offset < bytes.end && reader.read_until(b'\n', &mut line)? > 0 {
-        let (length, has_line_break) = (line.len() as u64, line.ends_with(b"\n"));
-        lines.push(Line { length, has_line_break, entry: parse_entry(&line) });
-        offset += length;
-        line.clear();
+    expect_allocations((bytes.end - bytes.start) as usize);
+    let mut lines = Vec::new();
+    while offset < bytes.end {
+        let block = read_block(&mut reader, BLOCK_BYTES.min(bytes.end - offset))?;
+        if block.is_empty() {
+            break;
+        }
+        offset += block.len() as u64;
+        split(block, &mut lines);
     }
     Ok(lines)
 }
 
-fn parse_entry(line: &[u8]) -> Entry {
-    match str::from_utf8(line).map(|line| serde_json::from_str::<SessionEvent>(line.trim_end())) {
-        Ok(Ok(event)) => Entry::Event(event.seq, Arc::new(with_shared_type(event))),
-        _ if line.trim_ascii().is_empty() => Entry::Blank,
-        Ok(Err(error)) => Entry::Invalid { column: error.column() },
-        Err(error) => Entry::Invalid { column: error.valid_up_to() + 1 },
+/// The whole lines that begin within the next `length` bytes.
+fn read_block(reader: &mut impl BufRead, length: u64) -> io::Result<Vec<u8>> {
+    let mut block = Vec::with_capacity(length as usize);
+    reader.take(length).read_to_end(&mut block)?;
+    if !block.ends_with(b"\n") {
+        let mut rest = Vec::new();
+        reader.read_until(b'\n', &mut rest)?;
+        block.reserve_exact(rest.len());
+        block.append(&mut rest);
     }
+    Ok(block)
 }
 
-/// Every pass over a log compares types, which is much quicker if they are not scattered in memory.
-fn with_shared_type(mut event: SessionEvent) -> SessionEvent {
-    if let Some(known) = BUILT_IN_TYPES.iter().find(|known| **known == event.kind) {
-        event.kind = (*known).into();
+/// Stops after a line that is not UTF-8, as nothing after it counts.
+fn split(block: Vec<u8>, lines: &mut Vec<Line>) {
+    let block = match String::from_utf8(block) {
+        Ok(block) => Arc::new(block),
+        Err(error) => {
+            let (flaw, mut whole) = (error.utf8_error().valid_up_to(), error.into_bytes());
+            let start = memrchr(b'\n', &whole[..flaw]).map_or(0, |end| end + 1);
+            let rest = whole.split_off(start);
+            if !whole.is_empty() {
+                split(whole, lines);
+            }
+            let entry = Entry::Invalid { column: flaw - start + 1 };
+            let (length, has_line_break) = (rest.len() as u64, rest.contains(&b'\n'));
+            return lines.push(Line { length, has_line_break, entry });
+        }
+    };
+    let mut start = 0;
+    let ends = memchr_iter(b'\n', block.as_bytes()).map(|index| index + 1);
+    for end in ends.chain((!block.ends_with('\n')).then_some(block.len())) {
+        let (length, has_line_break) = ((end - start) as u64, block[..end].ends_with('\n'));
+        lines.push(Line { length, has_line_break, entry: Entry::parse(&block, start..end) });
+        start = end;
     }
-    event
 }
 
 fn parse_header(place: &Place, line: &[u8]) -> Result<SessionHeader> {

@@ -157,7 +157,7 @@ impl Persistence for JsonlStore {
 
     async fn delete(&self, id: &str) -> Result<()> {
         let (root, place) = (self.root.clone(), Place::new(&self.root, id)?);
-        spawn_blocking(move || place.delete().map(|()| Index::discard(&root))).await?
+        spawn_blocking(move || place.delete().map(|()| Index::forget(&root, &place.id))).await?
     }
 
     fn folder(&self, id: &str) -> Result<PathBuf> {

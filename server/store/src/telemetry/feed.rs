@@ -77,5 +77,5 @@ fn body(event: &SessionEvent) -> Value {
     if event.is::<SessionTitle>() || event.is::<CompactionPrune>() {
         return json!({});
     }
-    serde_json::from_str(event.data.get()).unwrap_or_default()
+    event.data.parse().unwrap_or_default()
 }
