@@ -107,6 +107,7 @@
         priority: 50
         # Ollama cuts a long prompt without a word, and only the second list tells its window.
         modelLists: [models, ../api/ps]
+        modelLoader: ../api/generate
     - id: llama-cpp
       name: llm-route
       config:

@@ -1,10 +1,14 @@
 //! `dsh sessions`.
 
-use anyhow::{Context as _, Result, ensure};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use dsh_core::agent::Agents;
 use dsh_core::launch::print;
-use dsh_core::session::{self, Persistence, Session, Sessions, age};
+use dsh_core::session::{self, ForkOptions, Persistence, Session, Sessions, age};
 use dsh_core::text::{one_line, printable};
 use dsh_kernel::Context;
+use dsh_protocol::events::{Notice, TurnEnd};
 use dsh_protocol::session::{ExportFormat, ListParams, SessionSummary};
 
 #[derive(clap::Args)]
@@ -42,6 +46,9 @@ enum Action {
         /// Copy only what came before this turn
         #[arg(long, value_name = "TURN")]
         before: Option<u32>,
+        /// The folder that the copy works in, if the session's own is gone
+        #[arg(long, value_name = "FOLDER")]
+        cwd: Option<PathBuf>,
     },
 }
 
@@ -78,7 +85,7 @@ pub(crate) async fn run(ctx: &Context, arguments: Arguments) -> Result<u8> {
         }
         Action::Verify { ids } => verify(ctx, ids).await,
         Action::Delete { ids } => delete(ctx, &ids).await,
-        Action::Fork { id, before } => fork(ctx, &id, before).await,
+        Action::Fork { id, before, cwd } => fork(ctx, &id, before, cwd).await,
     }
 }
 
@@ -159,19 +166,35 @@ async fn delete(ctx: &Context, ids: &[String]) -> Result<u8> {
     Ok(code)
 }
 
-async fn fork(ctx: &Context, id: &str, before: Option<u32>) -> Result<u8> {
-    let sessions = ctx.require::<Sessions>()?;
-    let mut boundary = None;
+async fn fork(ctx: &Context, id: &str, before: Option<u32>, cwd: Option<PathBuf>) -> Result<u8> {
+    let (sessions, mut options) = (ctx.require::<Sessions>()?, ForkOptions::default());
+    let stored = sessions.read(id).await?;
+    if let Some(cwd) = cwd {
+        // The copy's review names files by their paths, so a rewind in it would change those.
+        let old = &stored.header.cwd;
+        ensure!(
+            !Path::new(old).is_dir(),
+            "--cwd is for a session whose folder is gone, but {old} is there"
+        );
+        let folder = ctx.require::<Agents>()?.existing_folder(&std::path::absolute(cwd)?).await?;
+        options.cwd = Some(folder.to_str().context("--cwd must be a path in Unicode")?.to_owned());
+    }
     if let Some(number) = before {
-        let stored = sessions.read(id).await?;
         let turns = Session::new(stored.header, stored.events)?.turns();
         let turn = turns.iter().find(|turn| turn.number == number);
         let turn = turn.with_context(|| format!("session {id} has no turn {number}"))?;
-        boundary = Some(turn.start_seq as i64 - 1);
+        options.boundary = Some(turn.start_seq as i64 - 1);
     }
-    let copy = sessions.fork(id, boundary, None).await?;
+    let copy = sessions.fork(id, options).await?;
     sessions.unload(&copy).await?;
-    ensure!(copy.next_seq() > 0, "session {id} holds nothing to copy before that point");
+    for event in copy.events_of::<Notice>(copy.header.seed_length.unwrap_or(0)) {
+        event.parse().inspect(|Notice { text, .. }| eprintln!("dsh: {text}"));
+    }
+    if copy.newest_event::<TurnEnd>().is_none() {
+        // A copy with no events is stored nowhere.
+        sessions.delete(copy.id()).await.ok();
+        bail!("session {id} holds no whole turn to copy before that point");
+    }
     print(&format!("{}\n", copy.id()))?;
     Ok(0)
 }

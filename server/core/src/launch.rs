@@ -1,7 +1,7 @@
 //! What the launcher gives the tree: where things are stored, and what the command line said.
 
 use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -9,12 +9,45 @@ use dsh_kernel::compose::Embedded;
 use dsh_kernel::{Context, Service, event};
 use tokio::sync::SetOnce;
 
+const MARK_FILE: &str = "home-id";
+
 #[derive(Clone, Debug)]
 pub struct Home {
     /// Patches, profiles and settings.
     pub config: PathBuf,
     /// Sessions and credentials.
     pub data: PathBuf,
+}
+
+impl Home {
+    /// A random name for this home. A permission that is logged with it holds only here, so that
+    /// a log from elsewhere brings none.
+    pub fn mark(&self) -> Option<String> {
+        std::fs::read_to_string(self.data.join(MARK_FILE)).ok()
+    }
+
+    pub fn make_mark(&self) -> Result<String> {
+        let make = || {
+            create_private_folder(&self.data)?;
+            let mut draft = tempfile::NamedTempFile::new_in(&self.data)?;
+            draft.write_all(crate::new_id().as_bytes())?;
+            draft.as_file().sync_data()?;
+            // Another process may be first.
+            draft.persist_noclobber(self.data.join(MARK_FILE)).ok();
+            std::fs::read_to_string(self.data.join(MARK_FILE))
+        };
+        self.mark().map_or_else(make, Ok).map_err(|error| {
+            crate::fail!("STORAGE_FAILED", "cannot write in {}: {error}", self.data.display())
+        })
+    }
+}
+
+/// With its parents. Only the owner can enter those that are new.
+pub fn create_private_folder(path: &Path) -> std::io::Result<()> {
+    let mut builder = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
 }
 
 impl Service for Home {

@@ -48,6 +48,17 @@ impl Task {
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct SubagentStarted {
+    pub id: String,
+    pub provider: String,
+    pub description: String,
+}
+
+impl EventData for SubagentStarted {
+    const TYPE: &'static str = "subagent/started";
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct SubagentActed {
     pub id: String,
     pub action: String,

@@ -70,7 +70,7 @@ impl Subscription {
         ctx.on(move |_: &ConfigChecked| reloaded.notify_one())?;
 
         let (conversation, activity) = (ctx.require::<Conversation>()?, *agent.activity().borrow());
-        let mut view = conversation.view(&agent.ctx, &agent.session.all_events());
+        let mut view = conversation.view_of(&agent);
         let (page, last_seq) = (
             view.page(&agent.session, None, PAGE_NODES).unwrap_or_default(),
             view.next_seq() as i64 - 1,

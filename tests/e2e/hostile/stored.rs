@@ -41,13 +41,13 @@ async fn a_version_1_profile_opens_and_a_later_one_is_refused() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_log_with_a_damaged_request_header_can_be_forked() -> Result<()> {
+async fn a_log_with_a_damaged_request_header_is_forked_up_to_it() -> Result<()> {
     let scene = untraced([]).await?;
     let log = include_str!("../sessions/version-1.jsonl").replace("parameters", "p");
     scene.write(scene.home.join("sessions/old.jsonl"), log);
 
     assert_has(scene.dsh(&["--resume", "old", "Hi"]).await?.stderr, "`dsh sessions fork old`");
-    assert_eq!(scene.dsh(&["sessions", "fork", "old"]).await?.code, Some(0));
+    assert_has(scene.dsh(&["sessions", "fork", "old"]).await?.stderr, "no whole turn");
     Ok(())
 }
 

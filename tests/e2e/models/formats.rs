@@ -3,6 +3,7 @@
 use super::*;
 
 on_every_format![
+    a_tool_with_alternatives_at_the_root_of_its_schema_is_offered,
     a_task_runs_with_only_this_key_set,
     reasoning_comes_back_after_a_restart_and_a_compaction,
     a_request_extends_the_one_before,
@@ -215,4 +216,20 @@ async fn a_character_split_across_reads_of_a_frame_and_of_a_command_stays_whole(
     assert_eq!(scene.model.last_request().last_tool_result().trim(), "猫");
     client.request("shutdown", Value::Null).await?;
     client.notify("exit", Value::Null).await
+}
+
+async fn a_tool_with_alternatives_at_the_root_of_its_schema_is_offered(
+    provider: &str,
+) -> Result<()> {
+    let scene = scene_with_keys(&[provider], [says("Fine.")]).await?;
+    let client = scene.start().await?;
+    let by = |name: &str| json!({"properties": {name: {"type": "string"}}, "required": [name]});
+    let parameters = json!({"oneOf": [by("page_id"), by("page_url")]});
+    let tools = json!([{"name": "page", "description": "Gets a page.", "parameters": parameters}]);
+    client.request("dsh/plugin/register", json!({"tools": tools})).await?;
+
+    assert_eq!(client.run("Go").await?, "Fine.");
+
+    assert_has(scene.model.last_request().0["tools"].to_string(), "page_url");
+    client.shutdown().await
 }

@@ -7,13 +7,13 @@ on_every_format![the_model_sees_pasted_and_read_images];
 /// A GIF of one pixel. Its size stands in bytes 6 to 9.
 const GIF: &[u8] =
     b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
-const GIF_BASE64: &str = "R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAkQBADs=";
+pub(super) const GIF_BASE64: &str = "R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAkQBADs=";
 
 fn looks(path: &str) -> Reply {
     calls("read_image", json!({"file_path": path}))
 }
 
-fn pasted(data: &str) -> Value {
+pub(super) fn pasted(data: &str) -> Value {
     json!({"content": [{"type": "text", "text": "Look"}, {"type": "image", "mimeType": "image/gif", "data": data}]})
 }
 
@@ -92,5 +92,20 @@ async fn old_images_leave_in_batches() -> Result<()> {
 
     assert_eq!(counts[18..], [19, 20, 10, 11, 12]);
     assert!(scene.model.last_request().contains("older image"));
+    client.shutdown().await
+}
+
+#[tokio::test]
+async fn compacting_takes_out_an_image_that_the_provider_refuses() -> Result<()> {
+    let scene = Scene::new([looks("a.gif"), says("Fine.")]).await?.file("a.gif", GIF);
+    scene.model.respond_with(|request| {
+        request.contains(GIF_BASE64).then(|| refuses(400, "Could not process image"))
+    });
+    let client = scene.start().await?;
+    assert_has(failure_of(&client, "Look").await?.1, "/compact");
+
+    client.command("/compact").await?;
+
+    assert_eq!(client.run("Go on").await?, "Fine.");
     client.shutdown().await
 }

@@ -191,3 +191,58 @@ async fn the_limit_of_a_reply_shrinks_to_a_window_that_the_server_names() -> Res
     assert_eq!(state_of(&client).await?["meter"]["contextWindow"], 32_000);
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn a_template_that_wants_roles_to_alternate_gets_them_after_one_refusal() -> Result<()> {
+    let scene = local([reads(), refuses(403, "Not now"), says("A cat.")]).await?;
+    let client = scene.start().await?;
+    client.command("/model ollama/devstral").await?;
+
+    assert_eq!(failure_of(&client, "First").await?.0, "AUTH");
+    assert_eq!(client.run("Second").await?, "A cat.");
+
+    assert_eq!(scene.model.rejections().len(), 1);
+    let said = scene.model.last_request().texts("user");
+    assert_has(&said[0], "Working folder");
+    assert!(said[0].ends_with("First") && said[1..] == ["Second"], "{said:?}");
+    client.shutdown().await
+}
+
+#[tokio::test]
+async fn a_long_session_is_compacted_before_ollama_can_cut_it() -> Result<()> {
+    let scene = scene_with_keys(&["deepseek"], [says(&"Many words. ".repeat(4000))]).await?;
+    let loaded = json!({"models": [{"name": "small:latest", "context_length": 8192}]});
+    scene.model.publish("/v1/models", json!({"data": [{"id": "small:latest"}]}));
+    scene.model.publish_after("/api/generate", "/api/ps", loaded);
+    scene
+        .model
+        .respond_with(|request| request.contains("about to be removed").then(|| says("Notes.")));
+    let client = scene.start().await?;
+    client.run("Talk").await?;
+
+    client.command("/model ollama/small").await?;
+    scene.model.script([says("Fine.")]);
+    client.run("Go on").await?;
+
+    assert!(scene.model.last_request().tokens() < 8192);
+    client.shutdown().await
+}
+
+#[tokio::test]
+async fn claude_at_openrouter_sees_the_first_image_and_is_asked_to_cache() -> Result<()> {
+    let scene = scene_with_keys(&["openrouter"], [says("A dot."), says("Two.")]).await?;
+    let sighted =
+        json!({"id": "anthropic/claude", "architecture": {"input_modalities": ["image"]}});
+    scene.model.publish("/v1/models", json!({"data": [sighted, {"id": "other/blind"}]}));
+    let client = scene.start().await?;
+    client.command("/model openrouter/anthropic/claude").await?;
+
+    client.call("dsh/agent/run", images::pasted(images::GIF_BASE64)).await?;
+
+    assert!(scene.model.last_request().contains(images::GIF_BASE64));
+    assert_eq!(scene.model.last_request().0["cache_control"], json!({"type": "ephemeral"}));
+    client.command("/model openrouter/other/blind").await?;
+    client.run("Again").await?;
+    assert_eq!(scene.model.last_request().0.get("cache_control"), None);
+    client.shutdown().await
+}

@@ -87,3 +87,21 @@ async fn the_demo_never_calls_the_users_model() -> Result<()> {
     assert_eq!(scene.model.connections(), 0);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_subagent_plays_its_own_recording() -> Result<()> {
+    let task = || calls("subagent", json!({"description": "Count", "prompt": "Count"}));
+    let count = |word| bash(&format!("echo {word} >> count"));
+    let scene = Scene::new([count("parent"), task(), count("first"), says("One.")]).await?;
+    scene.model.script([task(), count("second"), says("Two."), says("Done.")]);
+    let client = scene.start().await?;
+    client.run("Go").await?;
+    let id = client.session.clone();
+    client.shutdown().await?;
+    scene.write("count", "");
+
+    let outcome = scene.dsh(&[&format!("/replay {id}")]).await?;
+
+    assert_eq!(scene.disk("count")?, "parent\nfirst\nsecond\n", "{outcome:?}");
+    Ok(())
+}

@@ -173,3 +173,59 @@ async fn no_proxy_sees_what_is_meant_for_an_mcp_server_on_this_machine() -> Resu
     assert_eq!(proxy.connections(), 0);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_session_stays_with_a_local_model_and_with_one_whose_key_is_gone() -> Result<()> {
+    for (model, is_answered) in [("ollama/small", true), ("anthropic", false)] {
+        let scene = scene_with_keys(&["anthropic", "deepseek"], [says("One.")]).await?;
+        let scene = with_settings(scene, &format!("llm: {{model: {model}}}"));
+        let client = scene.start().await?;
+        client.run("Private").await?;
+        let id = client.session.clone();
+        client.shutdown().await?;
+        scene.model.script(is_answered.then(|| says("Two.")));
+        let scene = with_settings(scene.env("ANTHROPIC_API_KEY", ""), "{}");
+
+        let outcome = scene.dsh(&["--resume", &id, "Again"]).await?;
+
+        assert_eq!(outcome.code == Some(0), is_answered, "{outcome:?}");
+        assert_eq!(scene.model.last_request().0["model"], scene.model.request(0).0["model"]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_route_can_change_its_format_within_a_session() -> Result<()> {
+    let scene = scene_with_keys(&["openai"], [reads(), says("One.")]).await?;
+    let client = scene.start().await?;
+    client.run("Go").await?;
+    let id = client.session.clone();
+    client.shutdown().await?;
+    scene.model.script([says("Two.")]);
+    let scene = with_settings(scene, "openai: {api: chat, dialect: openai}");
+
+    assert_eq!(scene.dsh(&["--resume", &id, "Again"]).await?.stdout.trim(), "Two.");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_proxy_that_fails_is_named_without_its_password() -> Result<()> {
+    let socket = tokio::net::TcpSocket::new_v4()?;
+    socket.bind("127.0.0.1:0".parse()?)?;
+    let address = socket.local_addr()?;
+    for (scheme, expected) in [("http", "TRANSPORT"), ("socks5", "INVALID_ENDPOINT")] {
+        let scene = with_settings(Scene::new([]).await?, "llm-retry: {maxRetries: 0}");
+        let by_name = scene.model.url.replace("127.0.0.1", "model.localhost");
+        let proxy = format!("{scheme}://me:hunter2@{address}");
+        let scene = scene.env("DEEPSEEK_BASE_URL", by_name).env("ALL_PROXY", proxy);
+        let client = scene.start().await?;
+
+        let (code, message) = failure_of(&client, "Hi").await?;
+
+        assert_eq!(code, expected);
+        assert_has(&message, &format!("the proxy {scheme}://{address}"));
+        assert_lacks(&message, "hunter2");
+        client.shutdown().await?;
+    }
+    Ok(())
+}

@@ -256,3 +256,40 @@ async fn compact_can_be_stopped_and_then_changes_nothing() -> Result<()> {
     assert!(scene.model.last_request().contains(&"a".repeat(39)));
     client.shutdown().await
 }
+
+#[tokio::test]
+async fn a_summary_waits_out_a_rate_limit() -> Result<()> {
+    let scene = quiet_scene().await?;
+    let limited = Reply { retry_after: Some(0), ..refuses(429, "Slow down") };
+    scene.model.script([says(&lines("a", 600)), limited, says(NOTES), says("Fine.")]);
+    let client = scene.start().await?;
+    client.run("Talk").await?;
+
+    client.command("/compact").await?;
+
+    client.run("Go on").await?;
+    assert!(scene.model.last_request().contains(NOTES));
+    client.shutdown().await
+}
+
+#[tokio::test]
+async fn choosing_a_model_again_forgets_the_window_that_it_had() -> Result<()> {
+    let scene = quiet_scene().await?;
+    let url = format!("{}/v1", scene.model.url);
+    let scene = scene.env("LLAMA_CPP_BASE_URL", url);
+    scene.model.publish("/v1/models", json!({"data": [{"id": "small"}]}));
+    scene.model.limit_context(8000);
+    scene.model.respond_with(|request| asks_for_summary(request).then(|| says(NOTES)));
+    let client = scene.start().await?;
+    client.command("/model llama-cpp").await?;
+    chat(&scene, &client, 10, "a", 600).await?;
+    let summaries = client.events("compaction/summary").len();
+    assert!(summaries > 0);
+
+    scene.model.limit_context(100_000);
+    client.command("/model llama-cpp").await?;
+    chat(&scene, &client, 10, "a", 600).await?;
+
+    assert_eq!(client.events("compaction/summary").len(), summaries);
+    client.shutdown().await
+}

@@ -71,6 +71,7 @@ async fn what_a_later_build_wrote_is_refused_unless_it_may_be_ignored() -> Resul
         let client = connect(&scene).await?;
         assert_has(refusal(&client, "dsh/session/open", "old").await?, code);
         client.shutdown().await?;
+        assert_has(scene.dsh(&["sessions", "verify"]).await?.stdout, "upgrade dsh");
     }
 
     let scene = scene_with(&format!("{FIXTURE}{}\n", event(true))).await?;

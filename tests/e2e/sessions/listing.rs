@@ -59,8 +59,16 @@ async fn the_list_follows_the_logs_whatever_the_index_says() -> Result<()> {
     assert_eq!(titles(&client, json!({})).await?, ["Pelicans"]);
 
     scene.write(scene.home.join(format!("sessions/{id}/spill")), "output");
+    assert!(list(&client, json!({"query": "pelicans one"})).await?.len() == 1);
+    client.command("/rename Herons").await?;
+    assert!(list(&client, json!({"query": "pelicans"})).await?.is_empty());
+    let other = converse(&scene, &[("Two", "Second.")]).await?;
+    assert_eq!(titles(&client, json!({})).await?.len(), 2);
     client.call("dsh/session/delete", json!({})).await?;
-    assert!(!index.exists(), "the title lingers in the index");
+    assert_lacks(scene.disk(&index)?, "Herons");
+    assert_has(scene.disk(&index)?, &other);
+    sessions(&scene, &["delete", &other]).await?;
+    assert_has(scene.dsh(&["sessions", "list"]).await?.stderr, "session junk is not listed");
     assert!(!scene.home.join("sessions").join(&id).exists());
     assert!(list(&client, json!({})).await?.is_empty());
     client.new_session().await?;

@@ -1,6 +1,7 @@
 mod cli;
 mod commands;
 mod compaction;
+mod copies;
 mod endurance;
 mod format;
 mod listing;

@@ -156,6 +156,28 @@ async fn an_id_cannot_name_a_path_or_replace_a_session() -> Result<()> {
     client.shutdown().await
 }
 
+#[tokio::test]
+async fn opening_a_session_again_does_not_stop_its_deletion() -> Result<()> {
+    let scene = quiet_scene().await?;
+    let mut client = connect(&scene).await?;
+    for round in 0..20 {
+        client.new_session().await?;
+        client.command("/rename Doomed").await?;
+        // As the chat does when it hears that its session has closed.
+        let open_again = async {
+            let closed = || client.notifications("dsh/session/closed").get(round).map(drop);
+            client.until("the closing", closed).await?;
+            refusal(&client, "dsh/session/open", &client.session).await
+        };
+
+        let (_, refused) =
+            tokio::try_join!(client.call("dsh/session/delete", json!({})), open_again)?;
+
+        assert_has(refused, "SESSION_NOT_FOUND");
+    }
+    client.kill().await
+}
+
 #[cfg(target_os = "linux")]
 mod failing_disks {
     use super::*;
@@ -201,6 +223,26 @@ mod failing_disks {
         client.shutdown().await?;
         assert_has(sessions(&scene, &["show", &id]).await?, "Two");
         assert_has(sessions(&scene, &["verify"]).await?, "ok");
+        Ok(())
+    }
+
+    #[tokio::test]
+    async fn closing_a_session_on_a_full_disk_drops_nothing() -> Result<()> {
+        let scene = quiet_scene().await?;
+        let mut command = scene.program("sh");
+        command.args(["-c", "trap '' XFSZ; exec \"$0\"", env!("CARGO_BIN_EXE_dsh")]);
+        let mut client = start(&scene, command).await?;
+        let id = client.session.clone();
+        client.command("/rename Kept").await?;
+        limit_file_size(&client, fs::metadata(log_path(&scene, &id))?.len());
+
+        assert_eq!(client.try_command("/permission read-only").await?["ok"], false);
+        assert_has(refusal(&client, "dsh/session/close", &id).await?, "STORAGE_FAILED");
+
+        limit_file_size(&client, libc::RLIM_INFINITY);
+        client.open_session(&id).await?;
+        client.shutdown().await?;
+        assert_has(scene.disk(log_path(&scene, &id))?, "sandbox/mode");
         Ok(())
     }
 

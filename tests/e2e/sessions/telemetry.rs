@@ -183,3 +183,18 @@ async fn a_redactor_that_fails_or_objects_withholds_its_record() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn neither_the_text_that_review_keeps_nor_the_path_of_a_model_is_sent() -> Result<()> {
+    for (setting, private) in [("content: true", "Grace"), ("content: false", "client-x")] {
+        let collector = Collector::start().await?;
+        let scene = Scene::new([bash("echo z >> people.csv"), says("Done.")]).await?;
+        let scene = scene.file("people.csv", "Grace\n").patch(&collector.patch(setting));
+
+        scene.dsh(&["--model", "deepseek//models/client-x.gguf", "Go"]).await?;
+
+        assert_has(collector.bodies(), "review/recorded");
+        assert_lacks(collector.bodies(), private);
+    }
+    Ok(())
+}

@@ -26,6 +26,8 @@ struct Stage {
     context_window: Option<u64>,
     /// What `GET` finds, by path.
     documents: Vec<(String, Value)>,
+    /// Documents that a `POST` to the first path publishes.
+    loadable: Vec<(String, (String, Value))>,
     requests: Vec<ModelRequest>,
     side_requests: Vec<ModelRequest>,
     last_head: (Uri, HeaderMap),
@@ -82,6 +84,12 @@ impl ScriptedModel {
     /// Serves `document` at `path`, as for a list of models.
     pub fn publish(&self, path: &str, document: Value) {
         self.stage.send_modify(|stage| stage.documents.insert(0, (path.to_owned(), document)));
+    }
+
+    /// Like [`Self::publish`], once something is posted to `loader`.
+    pub fn publish_after(&self, loader: &str, path: &str, document: Value) {
+        let document = (path.to_owned(), document);
+        self.stage.send_modify(|stage| stage.loadable.push((loader.to_owned(), document)));
     }
 
     /// Why requests were refused as not valid, or too long. They use up no scripted reply.
@@ -166,6 +174,10 @@ async fn complete(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
+    model.stage.send_modify(|stage| {
+        let loaded = stage.loadable.extract_if(.., |(loader, _)| loader == uri.path());
+        stage.documents.splice(..0, loaded.map(|(_, document)| document));
+    });
     let Some(api) = api::at(uri.path()) else { return StatusCode::NOT_FOUND.into_response() };
     let request = ModelRequest(serde_json::from_slice(&body).unwrap_or_default());
     let window = model.stage.borrow().context_window;

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use dsh_core::agent::{Agent, Agents};
 use dsh_core::commands::{Command, Commands};
 use dsh_core::presets::preset_of;
-use dsh_core::session::Sessions;
+use dsh_core::session::{ForkOptions, Sessions};
 use dsh_core::text::code_span;
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
 use dsh_protocol::session::{ClientAction, CommandResult};
@@ -58,7 +58,8 @@ async fn fork(agent: Arc<Agent>, input: String) -> Result<CommandResult> {
         .then(|| named().with_context(|| format!("There is no turn {}.", code_span(&input))));
     let turn = turn.transpose()?;
     let boundary = turn.as_ref().map(|turn| turn.start_seq as i64 - 1);
-    let session = agent.ctx.require::<Sessions>()?.fork(agent.id(), boundary, None).await?;
+    let options = ForkOptions { boundary, ..ForkOptions::default() };
+    let session = agent.ctx.require::<Sessions>()?.fork(agent.id(), options).await?;
     let result = switch_to(&*agent.ctx.require::<Agents>()?.start(session).await?);
     Ok(turn
         .into_iter()

@@ -57,7 +57,11 @@ impl Index {
         let home = std::env::home_dir().unwrap_or_default();
         let is_home = agent.roots().iter().any(|root| home.starts_with(root));
         let workspace = (agent.ctx.require::<dyn Disk>()?.is_local(), agent.roots());
-        if workspace.0 && !is_home && list(agent, QUICK_FILES, Source::Disk).await?.1 >= QUICK_FILES
+        let is_listed = self.0.lock().as_ref().is_some_and(|known| known.workspace == workspace);
+        if workspace.0
+            && !is_home
+            && !is_listed
+            && list(agent, QUICK_FILES, Source::Disk).await?.1 >= QUICK_FILES
         {
             self.refreshed(agent, workspace, Source::Disk)?;
         }

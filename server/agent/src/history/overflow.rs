@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use dsh_core::Failure;
 use dsh_core::llm::stated_window;
 use dsh_core::session::{ContextSize, Session};
+use dsh_protocol::events::ModelSelected;
 use dsh_protocol::model::ModelConfig;
 use parking_lot::Mutex;
 
@@ -12,17 +13,21 @@ pub(super) const OVERFLOW: &str = "CONTEXT_WINDOW_EXCEEDED";
 
 const MIN_WINDOW: u64 = 512;
 
-/// By provider and model.
 #[derive(Default)]
-struct Learned(Mutex<HashMap<(String, String), u64>>);
+struct Learned(Mutex<HashMap<Key, u64>>);
 
-fn key(config: &ModelConfig) -> (String, String) {
-    (config.provider.clone(), config.model.clone())
+/// A provider, a model, and the seq of the user's newest choice. To choose a model again forgets
+/// its window, as its server may have been restarted with another.
+type Key = (String, String, Option<u64>);
+
+fn key(session: &Session, config: &ModelConfig) -> Key {
+    let choice = session.newest_event::<ModelSelected>().map(|event| event.seq);
+    (config.provider.clone(), config.model.clone(), choice)
 }
 
 /// The size that this model's window is known not to exceed.
 pub(super) fn learned_window(session: &Session, config: &ModelConfig) -> Option<u64> {
-    session.local::<Learned>().0.lock().get(&key(config)).copied()
+    session.local::<Learned>().0.lock().get(&key(session, config)).copied()
 }
 
 /// Remembers a refusal, and returns a window to compact for that the retry is likely to fit.
@@ -33,7 +38,7 @@ pub(super) fn learn(session: &Session, config: &ModelConfig, failure: &Failure) 
         .local::<Learned>()
         .0
         .lock()
-        .insert(key(config), stated.unwrap_or(ceiling).max(MIN_WINDOW));
+        .insert(key(session, config), stated.unwrap_or(ceiling).max(MIN_WINDOW));
     let guess = accepted.unwrap_or(0).max(refused / 2);
     stated.unwrap_or(guess).min(ceiling).max(MIN_WINDOW)
 }

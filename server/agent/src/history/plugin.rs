@@ -70,8 +70,8 @@ impl Plugin for Compaction {
     }
 }
 
-fn known_window(agent: &Agent, model: &ModelConfig) -> Result<Option<u64>> {
-    let listed = agent.ctx.require::<Llm>()?.info(&agent.ctx, model).context_window;
+async fn known_window(agent: &Agent, model: &ModelConfig) -> Result<Option<u64>> {
+    let listed = agent.ctx.require::<Llm>()?.look_up(&agent.ctx, model).await.context_window;
     Ok(listed.into_iter().chain(learned_window(&agent.session, model)).min())
 }
 
@@ -95,7 +95,8 @@ async fn before_request(
     let step = event.step.clone();
     let model = next.run(event).await?;
     let session = &step.agent.session;
-    let Some(window) = known_window(&step.agent, &model)? else { return Ok(model) };
+    let window = step.turn.cancel.run_until_cancelled(known_window(&step.agent, &model)).await;
+    let Some(window) = window.transpose()?.flatten() else { return Ok(model) };
     let size = session.context_size();
     let budget = budget(&config, &model, window, size);
     let is_full = |size: ContextSize| size.estimated > budget.header + budget.room;
@@ -150,10 +151,11 @@ async fn on_command(config: Config, agent: Arc<Agent>, focus: String) -> Result<
         return Ok(CommandResult::done("The conversation is too short to compact."));
     }
     let model = agent.ctx.require::<Llm>()?.config_for(&agent)?;
-    let window = known_window(&agent, &model)?.unwrap_or(ASSUMED_WINDOW.max(size.tokens * 3 / 2));
-    let budget = budget(&config, &model, window, size);
     // The agent counts as running, so that every client offers to stop it.
     let errand = agent.begin_errand();
+    let window = errand.cancel.run_until_cancelled(known_window(&agent, &model)).await;
+    let window = window.transpose()?.flatten().unwrap_or(ASSUMED_WINDOW.max(size.tokens * 3 / 2));
+    let budget = budget(&config, &model, window, size);
     Compactor { agent: &agent, config: &model, budget, cancel: &errand.cancel }
         .summarize(&history, &[], Some(&focus))
         .await

@@ -1,22 +1,26 @@
 //! Asks the model for notes that can stand in for the oldest messages.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use dsh_core::agent::Agent;
 use dsh_core::compaction::{CompactionSummary, text_tokens};
-use dsh_core::llm::{Llm, stated_window};
+use dsh_core::llm::{Llm, Reply, stated_window};
 use dsh_core::session::{LoggedMessage, Purpose, Request, plugin_message};
-use dsh_core::{Failure, fail};
+use dsh_core::{Failure, fail, failure_of};
 use dsh_protocol::message::{Block, Source};
 use dsh_protocol::model::{ModelConfig, RequestHeader};
 
 use super::budget::Budget;
 use super::overflow::OVERFLOW;
 use super::prune::{cut, within};
+use crate::turn::RetryPolicy;
 
 const PLUGIN: &str = "compaction";
 const UNUSABLE: &str = "UNUSABLE_SUMMARY";
+/// A transcript is plain text, so it also leaves out an image or a call that the provider refuses.
+const MENDED_BY_A_TRANSCRIPT: [&str; 3] = [UNUSABLE, "EMPTY_RESPONSE", "INVALID_REQUEST"];
 const MAX_ATTEMPTS: usize = 3;
 /// Leaves a thinking model room to think before it writes.
 const MAX_REPLY: u64 = 32_768;
@@ -62,7 +66,7 @@ impl Summarizer<'_> {
                 Some(failure) if failure.code == OVERFLOW => {
                     window = stated_window(failure).unwrap_or(window / 2).min(window) * 2 / 3;
                 }
-                Some(failure) if [UNUSABLE, "EMPTY_RESPONSE"].contains(&&*failure.code) => {}
+                Some(failure) if MENDED_BY_A_TRANSCRIPT.contains(&&*failure.code) => {}
                 _ => return Err(error),
             }
             request = self.as_transcript(span, window)?;
@@ -114,8 +118,27 @@ impl Summarizer<'_> {
         Request::side(Purpose::Compaction, header, &[], plugin_message(PLUGIN, text))
     }
 
+    /// Waits out a rate limit or an outage, as a turn's request does.
+    async fn complete(&self, request: Request) -> Result<Reply> {
+        let (llm, policy) =
+            (self.agent.ctx.require::<Llm>()?, self.agent.ctx.lookup::<RetryPolicy>());
+        let mut retry = 0;
+        loop {
+            let error = match llm.complete(self.agent, request.clone()).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            retry += 1;
+            let failure =
+                Some(failure_of(&error)).filter(|it| !MENDED_BY_A_TRANSCRIPT.contains(&&*it.code));
+            let delay_ms =
+                policy.as_ref().zip(failure).and_then(|(policy, it)| policy.delay_ms(&it, retry));
+            tokio::time::sleep(Duration::from_millis(delay_ms.ok_or(error)?)).await;
+        }
+    }
+
     async fn ask(&self, request: Request, span_tokens: u64) -> Result<CompactionSummary> {
-        let reply = self.agent.ctx.require::<Llm>()?.complete(self.agent, request).await?;
+        let reply = self.complete(request).await?;
         let notes = reply.message.text();
         let flaws = [
             (reply.truncated, "was cut off"),

@@ -14,7 +14,7 @@ use dsh_protocol::session::{Choice, CommandResult};
 use dsh_protocol::view::Control;
 
 use super::confine::describe;
-use super::policy::{ModeChosen, Policy, parse_mode};
+use super::policy::{Policy, parse_mode};
 use super::rules::Rule;
 
 pub(super) fn register(ctx: &Context, policy: &Arc<Policy>) -> Result<()> {
@@ -88,7 +88,7 @@ impl Policy {
         if from != to {
             agent.ctx.parallel(ModeChanging { agent: agent.clone(), from, to }).await?;
         }
-        agent.session.append(&ModeChosen { mode: to });
+        self.record_choice(&agent, to)?;
         let mut text = format!("Permission is `{}`. {}.", to.name(), meaning(to));
         if self.mode(&agent) < to {
             text += &format!(" For now the agent is held to `{}`.", self.mode(&agent).name());

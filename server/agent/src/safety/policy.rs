@@ -1,5 +1,6 @@
 //! `ctx.safety`: the mode of each session, and what follows from it.
 
+use std::future::ready;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -16,7 +17,7 @@ use dsh_core::launch::{Home, Launch};
 use dsh_core::process::Confinement;
 use dsh_core::prompt::SystemPrompt;
 use dsh_core::safety::{CommandRequest, Limit, Limiter, Mode, Safety, SecretPaths, SecretTest};
-use dsh_core::session::Persistence;
+use dsh_core::session::{Persistence, SessionForked};
 use dsh_core::tools::{Access, Call};
 use dsh_kernel::{Context, Plugin, Registry, Service};
 use dsh_protocol::events::EventData;
@@ -31,8 +32,10 @@ use super::workspaces::Workspaces;
 
 /// The user chose a preset for this session.
 #[derive(Serialize, Deserialize)]
-pub(super) struct ModeChosen {
-    pub(super) mode: Mode,
+struct ModeChosen {
+    mode: Mode,
+    /// Where it was chosen. Elsewhere it counts only as far as the settings allow.
+    home: Option<String>,
 }
 
 impl EventData for ModeChosen {
@@ -70,21 +73,26 @@ impl Plugin for Policy {
 
     async fn apply(ctx: &Context, mut config: Config) -> Result<()> {
         config.check()?;
-        if let Some(name) = ctx.lookup::<Launch>().and_then(|it| it.flags.permission.clone()) {
-            config.mode = parse_mode(&name).context("--permission")?;
-            let mode = config.mode;
-            ctx.on_parallel(move |created: Arc<AgentCreated>| async move {
-                let session = &created.agent.session;
-                if session.newest::<ModeChosen>().is_some_and(|chosen| chosen.mode != mode) {
-                    session.append(&ModeChosen { mode });
-                }
-                Ok(())
-            })?;
+        let flag = ctx.lookup::<Launch>().and_then(|it| it.flags.permission.clone());
+        if let Some(name) = &flag {
+            config.mode = parse_mode(name).context("--permission")?;
         }
         let home = ctx.get::<Home>()?;
         let workspaces = Workspaces::new(home.data.join("workspaces"));
         let (limiters, secret_paths) = Default::default();
         let policy = Arc::new(Self { config, workspaces, home, limiters, secret_paths });
+        if flag.is_some() {
+            let policy = policy.clone();
+            ctx.on_parallel(move |created: Arc<AgentCreated>| {
+                let (agent, mode) = (&created.agent, policy.config.mode);
+                let differs = agent.parent().is_none() && policy.chosen(agent) != mode;
+                ready(if differs { policy.record_choice(agent, mode) } else { Ok(()) })
+            })?;
+        }
+        ctx.on_parallel(|forked: Arc<SessionForked>| async move {
+            forked.carry::<ModeChosen>();
+            Ok(())
+        })?;
         ctx.provide::<dyn Safety>(policy.clone())?;
         super::files::register(ctx, &policy)?;
         super::commands::register(ctx, &policy)?;
@@ -175,7 +183,27 @@ fn canonical(path: PathBuf) -> PathBuf {
 
 impl Policy {
     pub(super) fn chosen(&self, agent: &Agent) -> Mode {
-        agent.root().session.newest::<ModeChosen>().map_or(self.config.mode, |chosen| chosen.mode)
+        let logged = agent.root().session.newest_event::<ModeChosen>();
+        let is_own = |home: Option<String>| home.is_some() && home == self.home.mark();
+        match logged.map(|event| event.parse()) {
+            None => self.config.mode,
+            Some(Some(ModeChosen { mode, home })) => {
+                if mode <= self.config.mode || is_own(home) {
+                    mode
+                } else {
+                    self.config.mode
+                }
+            }
+            // It may have been the narrowest.
+            Some(None) => Mode::ReadOnly,
+        }
+    }
+
+    /// A narrower choice holds even if it cannot be saved yet.
+    pub(super) fn record_choice(&self, agent: &Agent, mode: Mode) -> Result<()> {
+        let home = self.home.make_mark();
+        agent.session.append(&ModeChosen { mode, home: home.as_ref().ok().cloned() });
+        agent.session.flush().and(home.map(drop))
     }
 
     /// A subagent is held to those of its ancestors too.

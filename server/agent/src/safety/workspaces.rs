@@ -39,6 +39,7 @@ impl Workspaces {
     pub(super) fn load(&self, folder: &Path) -> Result<Workspace> {
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         let file = self.file_of(&folder);
+        let mut advice = "repair or delete it";
         let read = || match fs::read_to_string(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Ok(Workspace { version: VERSION, folder, trusted: false, rules: Vec::new() })
@@ -46,11 +47,13 @@ impl Workspaces {
             text => {
                 let json: serde_json::Value =
                     serde_json::from_str(text?.trim_start_matches('\u{feff}'))?;
+                let is_later = json["version"].as_u64() > Some(VERSION.into());
+                advice = if is_later { "upgrade dsh" } else { advice };
                 ensure!(json["version"] == VERSION, "another version of dsh wrote it");
                 Ok(serde_json::from_value(json)?)
             }
         };
-        read().with_context(|| format!("cannot read {}; repair or delete it", file.display()))
+        read().with_context(|| format!("cannot read {}; {advice}", file.display()))
     }
 
     pub(super) fn change<T>(

@@ -1,11 +1,12 @@
 //! Repeats a model request that failed for a passing reason.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use dsh_core::Failure;
 use dsh_core::agent::events::{Recovery, RequestError};
-use dsh_kernel::{Context, Next, Plugin};
+use dsh_kernel::{Context, Next, Plugin, Service};
 use dsh_protocol::events::{LlmRetry, LlmRetryStarted};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -24,7 +25,7 @@ pub(super) struct Retry;
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct Policy {
+pub(crate) struct RetryPolicy {
     /// How often one request is repeated.
     max_retries: u32,
     /// The first wait. Each later one is twice as long, give or take a tenth.
@@ -35,7 +36,7 @@ pub(super) struct Policy {
     max_retry_after_ms: u64,
 }
 
-impl Default for Policy {
+impl Default for RetryPolicy {
     fn default() -> Self {
         Self {
             max_retries: 5,
@@ -46,16 +47,22 @@ impl Default for Policy {
     }
 }
 
+impl Service for RetryPolicy {
+    const KEY: &'static str = "retryPolicy";
+}
+
 impl Plugin for Retry {
     const NAME: &'static str = "llm-retry";
-    type Config = Policy;
+    const PROVIDES: &'static [&'static str] = &[RetryPolicy::KEY];
+    type Config = RetryPolicy;
 
-    async fn apply(ctx: &Context, policy: Policy) -> Result<()> {
+    async fn apply(ctx: &Context, policy: RetryPolicy) -> Result<()> {
+        ctx.provide(Arc::new(policy))?;
         Ok(ctx.wrap(move |event, next| policy.recover(event, next))?)
     }
 }
 
-impl Policy {
+impl RetryPolicy {
     async fn recover(self, event: RequestError, next: Next<RequestError>) -> Result<Recovery> {
         let retry = event.earlier.iter().filter(|failure| is_passing(failure)).count() as u32 + 1;
         let Some(delay_ms) = self.delay_ms(&event.failure, retry) else {
@@ -71,7 +78,8 @@ impl Policy {
         Ok(Recovery::Retry)
     }
 
-    fn delay_ms(&self, failure: &Failure, retry: u32) -> Option<u64> {
+    /// The wait before the attempt `retry`, from 1; `None` if there is to be none.
+    pub(crate) fn delay_ms(&self, failure: &Failure, retry: u32) -> Option<u64> {
         if !is_passing(failure) || retry > self.max_retries {
             return None;
         }

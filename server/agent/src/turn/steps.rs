@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use async_trait::async_trait;
 use dsh_core::agent::events::{Entry, PreStep, Step, TurnStopping};
-use dsh_core::agent::{Agent, AgentLoop, Turn};
+use dsh_core::agent::{Agent, AgentLoop, Agents, Turn};
 use dsh_core::llm::{Llm, Reply};
 use dsh_core::prompt::SystemPrompt;
 use dsh_core::session::plugin_message;
@@ -96,12 +96,24 @@ async fn stops(step: &Step) -> Result<bool> {
     Ok(stop.is_some() || step.turn.cancel.is_cancelled() || !step.agent.has_step_input())
 }
 
+/// Without this, the first file that the model writes would bring a moved folder back.
+async fn require_folder(agent: &Agent) -> Result<()> {
+    let (id, cwd) = (agent.id(), agent.session.cwd());
+    agent.ctx.require::<Agents>()?.existing_folder(cwd).await.with_context(|| {
+        format!("if the session's folder has moved, go on in a copy: `dsh sessions fork {id} --cwd FOLDER`")
+    })?;
+    Ok(())
+}
+
 /// On an error the step stays open, and whoever ends the turn closes it.
 async fn run_step(step: &Step, entered: Vec<Message>) -> Result<StepOutcome> {
     let (session, turn, number) = (&step.agent.session, step.turn.number, step.number);
     session.append(&StepStart { turn, step: number });
     for message in entered {
         session.append_to_history(&UserMessage(message), SurfaceOp::Append)?;
+    }
+    if number == 1 {
+        require_folder(&step.agent).await?;
     }
     let mut outcome = StepOutcome::default();
     if let Some(Reply { message, usage, truncated, dropped_calls }) = model::ask(step).await? {

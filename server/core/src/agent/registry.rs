@@ -26,7 +26,8 @@ pub struct Agents {
     ctx: Context,
     sessions: Arc<Sessions>,
     live: Arc<Mutex<HashMap<String, Arc<Agent>>>>,
-    /// Two clients that open one session at once must get one agent.
+    /// Two clients that open one session at once must get one agent. A client that opens again what
+    /// a deletion has just closed must not take its lock.
     resuming: tokio::sync::Mutex<()>,
     gate: Gate,
 }
@@ -127,7 +128,7 @@ impl Agents {
     }
 
     /// The canonical path, on whichever machine the work happens.
-    async fn existing_folder(&self, path: &Path) -> Result<PathBuf> {
+    pub async fn existing_folder(&self, path: &Path) -> Result<PathBuf> {
         let Some(disk) = self.ctx.lookup::<dyn Disk>().filter(|_| path.is_absolute()) else {
             return Ok(path.to_owned());
         };
@@ -152,6 +153,7 @@ impl Agents {
 
     /// Stops a session's agent, and removes all that is stored of it.
     pub async fn delete(&self, id: &str) -> Result<()> {
+        let _alone = self.resuming.lock().await;
         for agent in self.all() {
             if agent.parent.is_none() && agent.session.header.delegated_by.as_deref() == Some(id) {
                 agent.dispose().await;

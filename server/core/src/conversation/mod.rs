@@ -61,6 +61,10 @@ impl Conversation {
         View::recent(self.definitions.values(ctx), events)
     }
 
+    pub fn view_of(&self, agent: &Agent) -> View {
+        agent.session.with_events(|events| self.view(&agent.ctx, events))
+    }
+
     pub fn state(&self, agent: &Agent) -> SessionState {
         let title = agent.session.newest::<SessionTitle>().map(|event| event.title);
         let mut state = SessionState { title, queue: agent.queued(), ..SessionState::default() };

@@ -111,3 +111,18 @@ pub fn position_at(text: &Rope, byte: usize) -> Position {
     let character = text.slice(text.line_to_char(line)..index).len_utf16_cu();
     Position { line: line as u32, character: character as u32 }
 }
+
+/// Equal for texts that differ only as editors alter a file on loading: in BOM and line ends.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Fingerprint(blake3::Hash);
+
+impl Fingerprint {
+    pub fn of(text: &str) -> Self {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let hash = |text: &str| blake3::hash(text.strip_suffix('\n').unwrap_or(text).as_bytes());
+        match text.contains('\r') {
+            true => Self(hash(&text.replace("\r\n", "\n").replace('\r', "\n"))),
+            false => Self(hash(text)),
+        }
+    }
+}

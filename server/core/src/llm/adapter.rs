@@ -41,6 +41,11 @@ pub trait ModelAdapter: Send + Sync + 'static {
         false
     }
 
+    /// Learns what it can of a model that is about to be used, so that [`Self::info`] has it.
+    fn look_up<'a>(&'a self, _model: &'a str) -> BoxFuture<'a, ()> {
+        async {}.boxed()
+    }
+
     /// Asks the provider what it serves, so that [`Self::models`] lists it.
     fn discover(&self) -> BoxFuture<'_, Result<()>> {
         async { Ok(()) }.boxed()

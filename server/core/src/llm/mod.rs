@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use dsh_kernel::{Context, Plugin, Registry, Service, event, suggest};
-use dsh_protocol::events::ModelSelected;
+use dsh_protocol::events::{AssistantMessage, ModelSelected};
 use dsh_protocol::model::{Chunk, ModelConfig, Route};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
@@ -98,6 +98,14 @@ impl Llm {
         }
     }
 
+    /// Like [`Self::info`], once the provider has had its say.
+    pub async fn look_up(&self, ctx: &Context, config: &ModelConfig) -> ModelInfo {
+        if let Some(adapter) = self.adapters.0.get(ctx, &config.provider) {
+            adapter.look_up(&config.model).await;
+        }
+        self.info(ctx, config)
+    }
+
     /// The configured model, else that of the first route that is ready.
     pub fn default_config(&self, ctx: &Context) -> Result<ModelConfig> {
         if let Some(choice) = &self.config.model {
@@ -118,14 +126,18 @@ impl Llm {
     }
 
     /// The user's latest choice, else the default. Unless one is configured, a session stays with
-    /// the model that it has used: a new key must not send its history to another provider.
+    /// the model that it has used: no key that comes or goes may send its history elsewhere.
     pub fn config_for(&self, agent: &Agent) -> Result<ModelConfig> {
         if let Some(ModelSelected(config)) = agent.session.newest() {
             return Ok(config);
         }
-        let used = agent.session.request_header(|header| header.config.clone()).filter(|used| {
-            let adapter = self.adapters.0.get(&agent.ctx, &used.provider);
-            self.config.model.is_none() && adapter.is_some_and(|adapter| adapter.route().ready)
+        let is_ready = |provider: &str| {
+            self.adapters.0.get(&agent.ctx, provider).is_some_and(|adapter| adapter.route().ready)
+        };
+        let has_replies = agent.session.newest_event::<AssistantMessage>().is_some();
+        let used = agent.session.request_header(|header| header.config.clone());
+        let used = used.filter(|used| {
+            self.config.model.is_none() && (has_replies || is_ready(&used.provider))
         });
         match used {
             Some(used) => Ok(model_config(&used.provider, &used.model)),

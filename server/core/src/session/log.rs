@@ -215,6 +215,11 @@ impl Session {
         events.iter().filter(|event| event.is::<E>()).cloned().collect()
     }
 
+    /// Spares a copy of a long log. The session is locked meanwhile, so `read` must not use it.
+    pub(crate) fn with_events<R>(&self, read: impl FnOnce(&[Arc<SessionEvent>]) -> R) -> R {
+        read(&self.log.lock().events)
+    }
+
     pub fn all_events(&self) -> Vec<Arc<SessionEvent>> {
         self.events(0, usize::MAX)
     }
@@ -265,11 +270,12 @@ impl Session {
     }
 
     pub fn project<P: Projection, R>(&self, read: impl FnOnce(&P) -> R) -> R {
-        let cell = self.local::<Mutex<(P, u64)>>();
+        let cell = self.local::<Mutex<(P, usize)>>();
         let (projection, next) = &mut *cell.lock();
-        let events = self.events(*next, usize::MAX);
-        projection.apply_all(&events);
-        *next += events.len() as u64;
+        self.with_events(|events| {
+            projection.apply_all(&events[*next..]);
+            *next = events.len();
+        });
         read(projection)
     }
 }

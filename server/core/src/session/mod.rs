@@ -18,7 +18,7 @@ pub use log::{ContextSize, Projection, Session};
 pub use parallel::{expect_allocations, in_parts};
 pub use persistence::{Persistence, SessionFile, StoredSession};
 pub use request::{Request, rebuild_requests};
-pub use sessions::{SessionDeleted, SessionForked, Sessions};
+pub use sessions::{ForkOptions, SessionDeleted, SessionForked, Sessions};
 pub use title::{MAX_TITLE_BYTES, SessionTitles, TitleProvider};
 pub use verify::verify;
 

@@ -7,8 +7,10 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 use dsh_kernel::{Context, NoConfig, Plugin, Service, event};
 use dsh_protocol::events::{
-    CommandRun, LOG_VERSION, SessionEvent, SessionHeader, TurnEnd, TurnEndReason, TurnStart,
+    CommandRun, EventData, LOG_VERSION, ModelSelected, Notice, SessionEvent, SessionHeader,
+    TurnEnd, TurnEndReason, TurnStart,
 };
+use dsh_protocol::view::Level;
 use parking_lot::Mutex;
 
 use super::verify::{check_types, valid_length};
@@ -30,8 +32,27 @@ event!(SessionDeleted, "session/deleted", Emit);
 pub struct SessionForked {
     pub parent: String,
     pub child: Arc<Session>,
+    /// The parent's events after the last one that was copied.
+    left_out: Vec<Arc<SessionEvent>>,
 }
 event!(SessionForked, "session/forked", Parallel);
+
+impl SessionForked {
+    /// Gives the copy a choice that the user made after the point where it ends.
+    pub fn carry<E: EventData>(&self) {
+        let newest = self.left_out.iter().rfind(|event| event.is::<E>());
+        newest.and_then(|event| event.parse::<E>()).inspect(|choice| _ = self.child.append(choice));
+    }
+}
+
+#[derive(Default)]
+pub struct ForkOptions {
+    /// The seq of the last event to copy. By default, the newest point that lies between turns.
+    pub boundary: Option<i64>,
+    pub id: Option<String>,
+    /// By default, the folder of the source.
+    pub cwd: Option<String>,
+}
 
 impl Service for Sessions {
     const KEY: &'static str = "sessions";
@@ -90,18 +111,15 @@ impl Sessions {
         }
     }
 
-    /// A new session with the events of `source` through seq `boundary`: by default, the newest
-    /// point that lies between turns.
-    pub async fn fork(
-        &self,
-        source: &str,
-        boundary: Option<i64>,
-        child_id: Option<String>,
-    ) -> Result<Arc<Session>> {
+    /// A new session with the events of `source`, up to any damage.
+    pub async fn fork(&self, source: &str, options: ForkOptions) -> Result<Arc<Session>> {
+        let ForkOptions { boundary, id, cwd } = options;
         let stored = self.read(source).await?;
         let valid = valid_length(&stored);
-        let StoredSession { header, mut events, .. } = stored;
-        events.truncate(valid);
+        let is_cut_short =
+            boundary.is_none() && (stored.damage.is_some() || valid < stored.events.len());
+        let StoredSession { header, events: mut left_out, .. } = stored;
+        let mut events = left_out[..valid].to_vec();
         if let Some(boundary) = boundary {
             let last = events.len() as i64 - 1;
             if !(-1..=last).contains(&boundary) {
@@ -126,12 +144,18 @@ impl Sessions {
         // The command that asks for the copy ends in the original alone.
         events.pop_if(|event| boundary.is_none() && event.is::<CommandRun>());
         let (parent_session, seed_length) = (Some(header.id), Some(events.len() as u64));
-        let header =
-            SessionHeader { parent_session, seed_length, ..new_header(child_id, &header.cwd) };
-        let child = self.store(header, events)?;
-        self.ctx
-            .parallel(SessionForked { parent: source.to_owned(), child: child.clone() })
-            .await?;
+        let header = new_header(id, &cwd.unwrap_or(header.cwd));
+        left_out.drain(..events.len());
+        let child = self.store(SessionHeader { parent_session, seed_length, ..header }, events)?;
+        let forked = SessionForked { parent: source.to_owned(), child: child.clone(), left_out };
+        forked.carry::<ModelSelected>();
+        self.ctx.parallel(forked).await?;
+        if is_cut_short {
+            let text = format!(
+                "Session {source} is damaged at event {valid}. This copy lacks the turn of that event, and all later ones."
+            );
+            child.append(&Notice { level: Level::Warning, text });
+        }
         Ok(child)
     }
 

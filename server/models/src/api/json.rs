@@ -50,6 +50,15 @@ impl List {
         self.pieces.is_empty()
     }
 
+    /// The list with other items. This parses and encodes them all again.
+    pub(super) fn rewritten(self, rewrite: impl FnOnce(Vec<Value>) -> Vec<Value>) -> Self {
+        let array = [b"[", &*self.pieces.concat(), b"]"].concat();
+        let values = serde_json::from_slice(&array).expect("the pieces are JSON");
+        let mut list = Self::default();
+        list.push(items(rewrite(values)));
+        list
+    }
+
     /// An object of the `fields` that are not null, and of this list as `name`.
     pub(super) fn into_body(self, name: &str, mut fields: Map<String, Value>) -> Vec<u8> {
         fields.retain(|key, value| !value.is_null() && key != name);

@@ -4,8 +4,10 @@ mod chat;
 mod json;
 mod messages;
 mod outgoing;
+mod parameters;
 mod responses;
 
+pub(crate) use chat::asks_for_alternation;
 pub(crate) use outgoing::Outgoing;
 
 use dsh_core::Failure;

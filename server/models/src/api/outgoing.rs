@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use super::Dialect;
 use super::json::{self, List};
+use super::parameters::as_one_object;
 use crate::route::RouteConfig;
 
 /// Providers refuse a request with many more images than this, or shrink them.
@@ -32,6 +33,8 @@ pub(crate) struct Outgoing<'a> {
     pub(super) header: &'a RequestHeader,
     pub(super) dialect: Dialect,
     pub(super) effort: Option<&'a str>,
+    /// The model's template takes only roles that alternate.
+    pub(super) alternates: bool,
     model: &'a ModelInfo,
     route: &'a RouteConfig,
     /// The images of the messages before this one are left out.
@@ -61,6 +64,7 @@ impl<'a> Outgoing<'a> {
         request: &'a Request,
         model: &'a ModelInfo,
         route: &'a RouteConfig,
+        alternates: bool,
     ) -> Result<Self> {
         let header = request.header();
         let effort = match request.purpose() {
@@ -79,7 +83,7 @@ impl<'a> Outgoing<'a> {
             false => 0,
         };
         let (dialect, effort) = (route.dialect, effort.map(String::as_str));
-        Ok(Self { request, header, dialect, effort, model, route, first_with_images })
+        Ok(Self { request, header, dialect, effort, alternates, model, route, first_with_images })
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'a>> {
@@ -157,7 +161,8 @@ impl<'a> Outgoing<'a> {
     /// The tools in a format's own shape; null if there are none.
     pub(super) fn tools(&self, shape: impl Fn(&str, &str, &Value) -> Value) -> Value {
         let tools = self.header.tools.iter();
-        let tools = tools.map(|tool| shape(&tool.name, &tool.description, &tool.parameters));
+        let tools = tools
+            .map(|tool| shape(&tool.name, &tool.description, &as_one_object(&tool.parameters)));
         if self.header.tools.is_empty() { Value::Null } else { tools.collect() }
     }
 }

@@ -6,16 +6,18 @@ mod recording;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use dsh_core::agent::Agent;
+use dsh_core::agent::events::AgentRequest;
 use dsh_core::commands::{Command, Commands};
 use dsh_core::llm::{ChunkStream, Llm, ModelAdapter, ModelInfo};
-use dsh_core::session::{Purpose, Request};
+use dsh_core::session::{Purpose, Request, timeline};
+use dsh_core::subagents::SubagentStarted;
 use dsh_core::text::code_span;
 use dsh_core::{fail, failure_of, new_id};
-use dsh_kernel::{Context, Plugin, Service};
+use dsh_kernel::{Context, Next, Plugin, Service};
 use dsh_protocol::message::{Block, Message, Source, ToolCall};
-use dsh_protocol::model::{Chunk, Finish, Route};
+use dsh_protocol::model::{Chunk, Finish, ModelConfig, Route};
 use dsh_protocol::session::CommandResult;
 use futures_util::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
@@ -54,6 +56,8 @@ impl Plugin for Replay {
     async fn apply(ctx: &Context, config: Config) -> Result<()> {
         let replay = Self { ctx: ctx.clone(), config, loaded: Arc::default() };
         ctx.get::<Llm>()?.register(ctx, Arc::new(replay.clone()))?;
+        let director = replay.clone();
+        ctx.wrap(move |event, next| director.clone().cast_subagent(event, next))?;
         let description = "Run a stored session again, with its replies in place of a model";
         let command =
             Command::new("replay", description, move |agent, name| replay.clone().run(agent, name));
@@ -102,7 +106,7 @@ impl ModelAdapter for Replay {
 impl Replay {
     /// `/replay`: sends the recorded prompts, one turn each.
     async fn run(self, agent: Arc<Agent>, name: String) -> Result<CommandResult> {
-        ensure!(!name.is_empty(), "name a stored session's id or a `.jsonl` file; see /sessions");
+        ensure!(!name.is_empty(), "name a stored session's id or a `.jsonl` file; see /resume");
         ensure!(
             agent.session.history().is_empty(),
             "a replay needs a new session; start one first"
@@ -118,6 +122,32 @@ impl Replay {
             agent.followup(Message { id: new_id(), ..prompt.clone() });
         }
         Ok(CommandResult::done(format!("Replaying {}. Its tools really run.", code_span(&name))))
+    }
+
+    /// A subagent inherits its parent's recording, but must play that of its own original: the one
+    /// that had the same description, as many starts in.
+    async fn cast_subagent(
+        self,
+        mut event: AgentRequest,
+        next: Next<AgentRequest>,
+    ) -> Result<ModelConfig> {
+        let (agent, llm) = (&event.step.agent, self.ctx.get::<Llm>()?);
+        if let Some(parent) = agent.parent().filter(|_| event.config.provider == PROVIDER)
+            && agent.session.request_header(|_| ()).is_none()
+        {
+            let started = timeline(&parent.session.all_events());
+            let started: Vec<SubagentStarted> =
+                started.iter().filter_map(|it| it.parse()).collect();
+            let own =
+                started.iter().position(|it| it.id == agent.id()).context("it never began")?;
+            let is_alike = |other: &&SubagentStarted| other.description == started[own].description;
+            let recording = self.recording(&event.config.model, false).await?;
+            let earlier = started[..own].iter().filter(is_alike).count();
+            let original = recording.subagents.iter().filter(is_alike).nth(earlier);
+            let original = original.context("the recording has no such subagent")?;
+            event.config = llm.select(agent, &format!("{PROVIDER}/{}", original.id))?;
+        }
+        next.run(event).await
     }
 
     async fn recording(&self, name: &str, afresh: bool) -> Result<Arc<Recording>> {

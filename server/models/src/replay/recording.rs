@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result};
 use dsh_core::fail;
 use dsh_core::launch::Launch;
 use dsh_core::session::{Persistence, timeline};
+use dsh_core::subagents::SubagentStarted;
 use dsh_kernel::Context;
 use dsh_protocol::events::{
     AssistantMessage, LOG_VERSION, SessionEvent, SessionHeader, TurnEnd, UserMessage,
@@ -19,6 +20,7 @@ pub(super) struct Recording {
     /// One for each run of replies that ends with a reply without calls.
     pub(super) prompts: Vec<Message>,
     pub(super) replies: Vec<Vec<Block>>,
+    pub(super) subagents: Vec<SubagentStarted>,
 }
 
 impl Recording {
@@ -51,6 +53,8 @@ impl Recording {
                 let prompt = prompt.take().filter(|_| !recording.owes_reply());
                 recording.prompts.extend(prompt);
                 recording.replies.push(message.content);
+            } else if let Some(started) = event.parse() {
+                recording.subagents.push(started);
             } else if event.is::<TurnEnd>() {
                 recording.end_turn();
                 prompt = None;

@@ -29,6 +29,8 @@ pub(crate) struct RouteConfig {
     pub(crate) defaults: ModelSpec,
     /// Paths, relative to `baseUrl`, at which the server lists its models and their limits.
     pub(crate) model_lists: Vec<String>,
+    /// A path to which `{"model": ID}` is posted first, if the lists cover only loaded models.
+    pub(crate) model_loader: Option<String>,
     /// Of the routes that are ready, the lowest is the default.
     pub(crate) priority: i32,
     /// More HTTP headers for each request.

@@ -1,11 +1,12 @@
 //! `llm-route`: one provider's endpoint. The row's id is the provider's name.
 
+mod catalog;
 mod config;
 mod listing;
 
 pub(crate) use config::RouteConfig;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -21,9 +22,11 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::json;
 
-use self::config::{ModelSpec, model_info};
-use crate::api::Outgoing;
+use self::catalog::Catalog;
+use self::config::model_info;
+use crate::api::{Outgoing, asks_for_alternation};
 use crate::transport::{Endpoint, chunks};
 
 const MAX_FAILURE_BYTES: usize = 1000;
@@ -36,12 +39,7 @@ pub(crate) struct RouteState {
     config: RouteConfig,
     endpoint: Endpoint,
     headers: HeaderMap,
-    /// What the server has said of its models.
-    discovered: Mutex<BTreeMap<String, ModelSpec>>,
-    /// The windows that the server has named in refusals, by model.
-    stated_windows: Mutex<HashMap<String, u64>>,
-    /// The models whose limits were looked up after a request.
-    looked_up: Mutex<HashSet<String>>,
+    catalog: Mutex<Catalog>,
 }
 
 impl Deref for HttpRoute {
@@ -67,9 +65,7 @@ impl Plugin for HttpRoute {
             ctx: ctx.clone(),
             endpoint: Endpoint::new(ctx.owner(), &config),
             headers: config.headers.iter().map(header).collect::<Result<_>>()?,
-            discovered: Mutex::default(),
-            stated_windows: Mutex::default(),
-            looked_up: Mutex::default(),
+            catalog: Mutex::default(),
             config,
         }));
         ctx.get::<Llm>()?.register(ctx, Arc::new(route))
@@ -94,7 +90,7 @@ impl ModelAdapter for HttpRoute {
     }
 
     fn models(&self) -> Vec<ModelInfo> {
-        let discovered: Vec<_> = self.discovered.lock().keys().cloned().collect();
+        let discovered = self.catalog.lock().ids();
         let ids = self.config.model.iter().chain(self.config.models.keys()).chain(&discovered);
         let mut seen = HashSet::new();
         ids.filter(|id| seen.insert(*id)).map(|id| self.info(id)).collect()
@@ -102,12 +98,10 @@ impl ModelAdapter for HttpRoute {
 
     fn info(&self, model: &str) -> ModelInfo {
         let configured = self.config.models.get(model).and_then(Option::as_ref);
-        let discovered = self.discovered.lock();
-        // Ollama lists `name` as `name:latest`, and llama.cpp serves its one model under any name.
-        let listed = discovered.get(model).or_else(|| discovered.get(&format!("{model}:latest")));
-        let listed = listed.or(discovered.values().next().filter(|_| discovered.len() == 1));
-        let info = model_info(model, &[configured, listed, Some(&self.config.defaults)]);
-        let stated = self.stated_windows.lock().get(model).copied();
+        let catalog = self.catalog.lock();
+        let info =
+            model_info(model, &[configured, catalog.spec(model), Some(&self.config.defaults)]);
+        let stated = catalog.stated_windows.get(model).copied();
         ModelInfo { context_window: stated.or(info.context_window), ..info }
     }
 
@@ -123,8 +117,26 @@ impl ModelAdapter for HttpRoute {
         !self.config.model_lists.is_empty()
     }
 
+    fn look_up<'a>(&'a self, model: &'a str) -> BoxFuture<'a, ()> {
+        let asked = async move {
+            if !self.can_discover() || self.catalog.lock().asked_before.contains(model) {
+                return;
+            }
+            if let (Some(path), Ok(headers)) = (&self.config.model_loader, self.request_headers()) {
+                self.endpoint.post_json(path, headers, &json!({"model": model})).await.ok();
+            }
+            // The lists are optional, but a server that was not reached may have them later.
+            let failure = self.read_lists().await.err().map(|error| failure_of(&error));
+            if failure.is_none_or(|it| !["TRANSPORT", "MISSING_CREDENTIAL"].contains(&&*it.code)) {
+                self.catalog.lock().asked_before.insert(model.to_owned());
+            }
+        };
+        asked.boxed()
+    }
+
     fn discover(&self) -> BoxFuture<'_, Result<()>> {
-        self.stated_windows.lock().clear();
+        // The server may have been restarted with other models or limits.
+        *self.catalog.lock() = Catalog::default();
         async { Ok(self.read_lists().await.map_err(|error| self.shown(failure_of(&error)))?) }
             .boxed()
     }
@@ -176,22 +188,29 @@ impl HttpRoute {
 
     async fn send(&self, request: Request) -> Result<ChunkStream> {
         let (api, id) = (self.config.api.get(), &request.header().config.model);
+        self.look_up(id).await;
         loop {
             let (headers, model) = (self.request_headers()?, self.info(id));
-            let outgoing = Outgoing::new(&request, &model, &self.config)?;
+            let alternates = self.catalog.lock().alternating.contains(id);
+            let outgoing = Outgoing::new(&request, &model, &self.config, alternates)?;
             let (body, decoder) = api.prepare(&outgoing);
             let error = match self.endpoint.post(api.path(), headers, body).await {
                 Ok(response) => {
-                    self.look_up_once(id);
+                    self.look_up_again(&model);
                     return Ok(chunks(response, decoder));
                 }
                 Err(error) => error,
             };
+            let failure = failure_of(&error);
+            if !alternates && asks_for_alternation(&failure) {
+                self.catalog.lock().alternating.insert(id.clone());
+                continue;
+            }
             let is_news = |window: &u64| model.context_window.is_none_or(|known| *window < known);
-            let Some(window) = stated_window(&failure_of(&error)).filter(is_news) else {
+            let Some(window) = stated_window(&failure).filter(is_news) else {
                 return Err(error);
             };
-            self.stated_windows.lock().insert(id.clone(), window);
+            self.catalog.lock().stated_windows.insert(id.clone(), window);
             // Compaction cannot help where only the room asked for the reply was too much.
             if !outgoing.asks_too_much_for(window) {
                 return Err(error);
@@ -199,11 +218,13 @@ impl HttpRoute {
         }
     }
 
-    /// A local server knows a model's window only once a request has loaded it.
-    fn look_up_once(&self, model: &str) {
-        if self.can_discover() && self.looked_up.lock().insert(model.to_owned()) {
+    /// Some servers know a model's window only once a request has loaded it.
+    fn look_up_again(&self, model: &ModelInfo) {
+        if self.can_discover()
+            && model.context_window.is_none()
+            && self.catalog.lock().asked_after.insert(model.id.clone())
+        {
             let route = self.clone();
-            // The lists are optional, and the reply does not depend on them.
             self.ctx.spawn(async move { route.read_lists().await.or(Ok(())) }).ok();
         }
     }
@@ -218,12 +239,7 @@ impl HttpRoute {
                 Err(_) => {}
             }
         }
-        let mut discovered = self.discovered.lock();
-        for (id, spec) in &mut models {
-            spec.context_window =
-                spec.context_window.or_else(|| discovered.get(id)?.context_window);
-        }
-        *discovered = models;
+        self.catalog.lock().relist(models);
         Ok(())
     }
 
@@ -238,6 +254,9 @@ impl HttpRoute {
             }
             ("AUTH", None) => format!(". Name a key as `{provider}.credential` in the settings"),
             ("QUOTA", _) => ". Add credit to the account, or switch with `/model`".to_owned(),
+            ("INVALID_REQUEST", _) => {
+                ". If it refuses something in the conversation, `/rewind` or `/compact` takes that out".to_owned()
+            }
             ("HTTP_404", _) => format!(". Check the model's name, and `{provider}.baseUrl`"),
             _ => String::new(),
         };

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use dsh_core::fail;
 use dsh_core::http::is_loopback;
+use hyper_util::client::proxy::matcher::Matcher;
 use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Client, Proxy, RequestBuilder, Response};
@@ -57,10 +58,29 @@ impl Endpoint {
         })
     }
 
+    /// The proxy that a request would go through, without its password.
+    fn proxy_for(&self, url: &Url) -> Option<String> {
+        let matcher = match &self.proxy {
+            Some(proxy) => Matcher::builder().all(proxy.as_str()).build_lossy(),
+            None if is_loopback(url) => return None,
+            None => Matcher::from_system(),
+        };
+        let proxy = matcher.intercept(&url.as_str().parse().ok()?)?.uri().to_string();
+        Some(proxy.trim_end_matches('/').to_owned())
+    }
+
     fn client(&self, url: &Url) -> Result<Client> {
         let mut client = self.client.lock();
         if let Some(client) = &*client {
             return Ok(client.clone());
+        }
+        if let Some(proxy) = self.proxy_for(url).filter(|proxy| !proxy.starts_with("http")) {
+            return Err(fail!(
+                "INVALID_ENDPOINT",
+                "the proxy {proxy} is not supported; name an HTTP proxy as `{}.proxy` in the \
+                 settings, or put this host in NO_PROXY",
+                self.provider
+            ));
         }
         let proxy_has_tls = self.proxy.as_ref().is_some_and(|proxy| proxy.starts_with("https:"));
         let mut builder = dsh_core::http::builder(url.scheme() != "http" || proxy_has_tls)
@@ -90,9 +110,7 @@ impl Endpoint {
         headers: HeaderMap,
         body: Vec<u8>,
     ) -> Result<Response> {
-        let url = join(self.base()?, path);
-        let request = self.client(&url)?.post(url).header(CONTENT_TYPE, "application/json");
-        let response = self.send(request.headers(headers).body(body)).await?;
+        let response = self.send_json(path, headers, body).await?;
         let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         match kind.is_some_and(|kind| kind.contains("/json") || kind.contains("/html")) {
             true => Err(refusal(response).await),
@@ -107,9 +125,30 @@ impl Endpoint {
         Ok(serde_json::from_slice(&body).map_err(errors::malformed)?)
     }
 
+    /// Waits for the answer, and drops it.
+    pub(crate) async fn post_json(
+        &self,
+        path: &str,
+        headers: HeaderMap,
+        body: &Value,
+    ) -> Result<()> {
+        read_body(&mut self.send_json(path, headers, body.to_string().into()).await?).await;
+        Ok(())
+    }
+
+    async fn send_json(&self, path: &str, headers: HeaderMap, body: Vec<u8>) -> Result<Response> {
+        let url = join(self.base()?, path);
+        let request = self.client(&url)?.post(url).header(CONTENT_TYPE, "application/json");
+        self.send(request.headers(headers).body(body)).await
+    }
+
     async fn send(&self, request: RequestBuilder) -> Result<Response> {
         let sent = request.send().await;
-        let response = sent.map_err(|error| errors::transport(&error, &self.origin()))?;
+        let response = sent.map_err(|error| {
+            let proxy = error.url().and_then(|url| self.proxy_for(url));
+            let way = proxy.map(|proxy| format!(" through the proxy {proxy}")).unwrap_or_default();
+            errors::transport(&error, &(self.origin() + &way))
+        })?;
         match response.status().is_success() {
             true => Ok(response),
             false => Err(refusal(response).await),

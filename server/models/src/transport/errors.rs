@@ -54,8 +54,12 @@ pub(super) fn refused(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> F
         (true, None) => malformed("it is a document, not a stream of events"),
         (false, _) => {
             let plain = Some(text.trim()).filter(|text| !text.is_empty() && !text.starts_with('<'));
-            let said = message_of(error.unwrap_or(&json)).or(plain);
-            let said = said.or(status.canonical_reason()).unwrap_or("no reason was given");
+            let said = message_of(error.unwrap_or(&json));
+            let said = said
+                .as_deref()
+                .or(plain)
+                .or(status.canonical_reason())
+                .unwrap_or("no reason was given");
             let status = status.as_u16();
             let failure = Failure::new(code(status, &text), format!("HTTP {status}: {said}"));
             Failure { status: Some(status), ..failure }
@@ -72,7 +76,10 @@ pub(crate) fn reported(error: &Value) -> Failure {
     let status = error["code"].as_u64().filter(|code| (400..600).contains(code));
     let status = status.map(|code| code as u16).or(by_kind.map(|(_, status)| *status));
     let text = error.to_string();
-    Failure::new(code(status.unwrap_or(500), &text), message_of(error).unwrap_or(&text))
+    Failure::new(
+        code(status.unwrap_or(500), &text),
+        message_of(error).unwrap_or_else(|| text.clone()),
+    )
 }
 
 pub(crate) fn malformed(cause: impl Display) -> Failure {
@@ -109,8 +116,12 @@ pub(super) fn request_id(headers: &HeaderMap) -> Option<String> {
     REQUEST_ID_HEADERS.iter().find_map(|name| Some(headers.get(*name)?.to_str().ok()?.to_owned()))
 }
 
-fn message_of(error: &Value) -> Option<&str> {
-    [error, &error["message"], &error["detail"]].into_iter().find_map(Value::as_str)
+/// OpenRouter's own message says only that the provider behind it failed.
+fn message_of(error: &Value) -> Option<String> {
+    let message =
+        [error, &error["message"], &error["detail"]].into_iter().find_map(Value::as_str)?;
+    let behind = ["provider_name", "raw"].iter().filter_map(|key| error["metadata"][key].as_str());
+    Some(behind.fold(message.to_owned(), |message, detail| message + ": " + detail))
 }
 
 fn code(status: u16, text: &str) -> String {
@@ -162,6 +173,10 @@ mod tests {
             let failure = refused(status.try_into().unwrap(), &HeaderMap::new(), body.as_bytes());
             assert_eq!(failure.code, expected, "{status} {body}");
         }
+        let metadata = json!({"provider_name": "Mistral", "raw": "bad order"});
+        let relayed =
+            reported(&json!({"message": "Provider returned error", "metadata": metadata}));
+        assert_eq!(relayed.message, "Provider returned error: Mistral: bad order");
         assert_eq!(reported(&json!({"type": "invalid_request_error"})).code, "INVALID_REQUEST");
     }
 

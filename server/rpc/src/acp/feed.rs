@@ -39,10 +39,7 @@ impl Feed {
     pub(super) fn new(parent: &Context, peer: Peer, agent: Arc<Agent>) -> Result<Arc<Self>> {
         let (ctx, conversation) = (agent.adopt(parent)?, agent.ctx.require::<Conversation>()?);
         agent.attend(&ctx)?;
-        let (view, state) = (
-            conversation.view(&agent.ctx, &agent.session.all_events()),
-            conversation.state(&agent),
-        );
+        let (view, state) = (conversation.view_of(&agent), conversation.state(&agent));
         let progress = Progress { view, told: Told::default(), state, commands: Vec::new() };
         Ok(Arc::new(Self { agent, ctx, peer, progress: progress.into() }))
     }

@@ -14,7 +14,8 @@ use anyhow::{Context as _, Result};
 use async_trait::async_trait;
 use dsh_core::agent::Agent;
 use dsh_core::files::{
-    DocumentEvent, Documents, Editor, Fs, char_at, documents_of, path_of_uri, uri_of_path,
+    DocumentEvent, Documents, Editor, Fingerprint, Fs, char_at, documents_of, path_of_uri,
+    uri_of_path,
 };
 use dsh_core::tools::Execute;
 use dsh_kernel::Context;
@@ -40,7 +41,7 @@ struct Unsaved {
     open: Mutex<HashMap<PathBuf, Arc<Agent>>>,
     /// What each file has held on disk since the editor last agreed with it. An editor that answers
     /// with one of these has yet to reload, and holds no typing.
-    versions_on_disk: Mutex<HashMap<PathBuf, HashSet<blake3::Hash>>>,
+    versions_on_disk: Mutex<HashMap<PathBuf, HashSet<Fingerprint>>>,
     version: AtomicI32,
 }
 
@@ -123,7 +124,7 @@ impl Unsaved {
             return Ok(None);
         };
         let (on_disk, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let (on_disk, in_editor) = (digest_of_lines(&on_disk), digest_of_lines(&answer.content));
+        let (on_disk, in_editor) = (Fingerprint::of(&on_disk), Fingerprint::of(&answer.content));
         let mut all = self.versions_on_disk.lock();
         let versions = all.entry(path.to_owned()).or_default();
         let is_behind = in_editor != on_disk && versions.contains(&in_editor);
@@ -176,15 +177,6 @@ impl Unsaved {
         let agent = self.open.lock().get(&path).cloned().context("the buffer has closed")?;
         Ok((path, agent))
     }
-}
-
-/// The same whatever the line ends and the BOM.
-fn digest_of_lines(text: &str) -> blake3::Hash {
-    let mut hasher = blake3::Hasher::new();
-    for line in text.trim_start_matches('\u{feff}').lines() {
-        hasher.update(line.as_bytes()).update(b"\n");
-    }
-    hasher.finalize()
 }
 
 #[async_trait]

@@ -7,7 +7,7 @@ use anyhow::Result;
 use dsh_core::agent::Agents;
 use dsh_core::fail;
 use dsh_core::llm::Llm;
-use dsh_core::session::{self, Persistence, Sessions};
+use dsh_core::session::{self, ForkOptions, Persistence, Sessions};
 use dsh_protocol::Empty;
 use dsh_protocol::methods::*;
 use dsh_protocol::session::*;
@@ -87,8 +87,8 @@ async fn list(client: Arc<Client>, mut params: ListParams) -> Result<SessionList
 
 async fn fork(client: Arc<Client>, params: ForkParams) -> Result<OpenedSession> {
     let sessions = client.ctx.require::<Sessions>()?;
-    let session =
-        sessions.fork(&params.session_id, params.boundary, params.child_session_id).await?;
+    let options = ForkOptions { boundary: params.boundary, id: params.child_session_id, cwd: None };
+    let session = sessions.fork(&params.session_id, options).await?;
     client.subscribe(client.ctx.require::<Agents>()?.start(session).await?, None).await
 }
 
@@ -97,7 +97,7 @@ async fn close(client: Arc<Client>, params: SessionRef) -> Result<Empty> {
     client.unsubscribe(&subscription).await;
     // A subagent that somebody has only watched goes on working for its parent.
     if !has_subscribers(&subscription.agent) && subscription.agent.parent().is_none() {
-        subscription.agent.dispose().await;
+        subscription.agent.close().await?;
     }
     Ok(Empty {})
 }

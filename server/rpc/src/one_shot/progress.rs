@@ -35,8 +35,7 @@ struct Printer {
 impl Progress {
     /// Prints until `ctx` is disposed, and then whatever an interrupted turn still logged.
     pub(super) fn follow(ctx: &Context, agent: &Arc<Agent>, json: bool) -> Result<Arc<Self>> {
-        let view =
-            agent.ctx.require::<Conversation>()?.view(&agent.ctx, &agent.session.all_events());
+        let view = agent.ctx.require::<Conversation>()?.view_of(agent);
         if ctx.lookup::<dyn dsh_core::session::Persistence>().is_some() {
             writeln!(stderr(), "session {}", agent.id()).ok();
         }

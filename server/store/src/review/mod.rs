@@ -86,7 +86,7 @@ fn record(changed: &FileChanged) {
     }
 }
 
-fn inherit(ctx: &Context, SessionForked { parent, child }: &SessionForked) -> Result<()> {
+fn inherit(ctx: &Context, SessionForked { parent, child, .. }: &SessionForked) -> Result<()> {
     let has_changes = child.newest_event::<events::Recorded>().is_some();
     let store = ctx.lookup::<dyn Persistence>().filter(|_| has_changes);
     store.map_or(Ok(()), |store| blobs::inherit(&*store, parent, child.id()))

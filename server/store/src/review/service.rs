@@ -211,11 +211,15 @@ pub(super) async fn command(agent: Arc<Agent>, input: String) -> Result<CommandR
 }
 
 fn summary(agent: &Agent, files: &[ReviewFile]) -> CommandResult {
+    let loss = Ledger::of(agent).loss().map(|why| {
+        format!(" This session's earliest changes cannot be reviewed, as {}.", markdown_text(&why))
+    });
+    let loss = loss.unwrap_or_default();
     if files.is_empty() {
-        return CommandResult::done("There is nothing to review.");
+        return CommandResult::done(format!("There is nothing to review.{loss}"));
     }
     let hunks = counted(files.iter().map(|file| file.hunks.len()).sum(), "hunk");
     let paths: Vec<_> = files.iter().filter_map(|file| path_of_uri(&file.uri)).collect();
-    let text = format!("{hunks} to review in {}.", named(agent, &paths));
+    let text = format!("{hunks} to review in {}.{loss}", named(agent, &paths));
     CommandResult::done(text).then(ClientAction::ShowReview)
 }

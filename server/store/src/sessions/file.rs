@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use dsh_core::launch::create_private_folder;
 use dsh_core::session::{SessionFile, to_jsonl};
 use dsh_protocol::events::{SessionEvent, SessionHeader};
 use parking_lot::Mutex;
 
 use super::parse::End;
-use super::store::{Place, create_private_folder};
+use super::store::Place;
 
 /// A process that was killed while it started a child leaves its locks with that child until exec.
 const PATIENCE: Duration = Duration::from_secs(1);

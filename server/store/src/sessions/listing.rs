@@ -54,10 +54,10 @@ pub(super) fn list(root: &Path, params: &ListParams) -> Result<SessionList> {
     let mut lister = Lister { root, index, has_learned: false, titles: None };
     let unseen = logs.iter().filter(|log| after.is_none_or(|after| log.rank() < after));
     let mut matches = unseen.filter_map(|log| {
-        // One unreadable log must not hide the others; `dsh sessions verify` reports it.
+        // One unreadable log must not hide the others.
         lister
             .summarize(log, params.cwd.as_deref(), query.as_mut())
-            .inspect_err(|error| tracing::debug!("session {} is not listed: {error:#}", log.id))
+            .inspect_err(|error| tracing::warn!("session {} is not listed: {error:#}", log.id))
             .ok()?
     });
     let sessions: Vec<_> = matches.by_ref().take(limit).collect();

@@ -90,6 +90,8 @@ impl Query {
         let mut hints: Vec<_> =
             pieces.filter(|piece| !piece.is_empty()).map(regex::escape).collect();
         hints.push(r"\\[\\u]".to_owned());
+        // A title that does not match still replaces one that does.
+        hints.push(SessionTitle::TYPE.to_owned());
         let compile = |pattern: &String| RegexBuilder::new(pattern).case_insensitive(true).build();
         Ok(Some(Self {
             terms: patterns.iter().map(compile).collect::<Result<_, _>>()?,
@@ -104,23 +106,23 @@ impl Query {
     /// the title, which is shown anyway.
     pub(super) fn find(&mut self, log: impl Read) -> io::Result<Option<String>> {
         let mut missing: Vec<_> = self.terms.iter().collect();
-        let (mut in_message, mut in_title) = (None, None);
-        self.scanner.scan(log, |said| {
-            let (text, snippet) = match said {
-                Said::Title(text) => (text, &mut in_title),
-                Said::Prompt(text) | Said::Reply(text) => (text, &mut in_message),
-            };
-            missing.retain(|term| !term.is_match(&text));
+        let (mut snippet, mut title) = (None, String::new());
+        let mut take_in = |text: &str| {
+            missing.retain(|term| !term.is_match(text));
             if snippet.is_none() {
-                let found = self.terms.iter().find_map(|term| term.find(&text));
-                *snippet = found.map(|found| around(&text, found.start()));
+                let found = self.terms.iter().find_map(|term| term.find(text));
+                snippet = found.map(|found| around(text, found.start()));
             }
-            match missing.is_empty() && in_message.is_some() {
-                true => ControlFlow::Break(()),
-                false => ControlFlow::Continue(()),
+            if missing.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        self.scanner.scan(log, |said| match said {
+            Said::Title(newer) => {
+                title = newer;
+                ControlFlow::Continue(())
             }
+            Said::Prompt(text) | Said::Reply(text) => take_in(&text),
         })?;
-        Ok(in_message.or(in_title).filter(|_| missing.is_empty()))
+        Ok(take_in(&title).break_value().and(snippet))
     }
 }
 

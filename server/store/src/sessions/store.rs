@@ -1,6 +1,6 @@
 //! Provides `ctx.persistence` as one JSONL file for each session.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use dsh_core::fail;
-use dsh_core::launch::Home;
+use dsh_core::launch::{Home, create_private_folder};
 use dsh_core::session::{Persistence, SessionFile, StoredSession};
 use dsh_core::text::shorten;
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
@@ -116,13 +116,6 @@ impl Place {
             .and_then(|()| fs::remove_file(&self.log))
             .map_err(|error| self.cannot("delete", error))
     }
-}
-
-pub(super) fn create_private_folder(path: &Path) -> io::Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)
 }
 
 #[async_trait]

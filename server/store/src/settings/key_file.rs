@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use dsh_core::fail;
+use dsh_core::launch::create_private_folder;
 use dsh_kernel::config_file::{Slip, read_text};
 use dsh_kernel::yaml;
 use serde_json::{Value, json};
@@ -62,10 +63,7 @@ impl KeyFile {
     }
 
     fn lock(&self) -> Result<File> {
-        let mut folders = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-        folders.recursive(true).create(folder_of(&self.path))?;
+        create_private_folder(folder_of(&self.path))?;
         let lock = File::create(self.path.with_extension("lock"))?;
         lock.lock()?;
         Ok(lock)

@@ -1,5 +1,7 @@
 //! Decides which parts of a record may leave, and masks the secrets in those.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use dsh_core::credentials::Credentials;
 use dsh_core::text::shorten;
@@ -31,8 +33,8 @@ const METADATA: &[&str] = &[
     "usage",
 ];
 
-/// Fields that hold image bytes or a provider's opaque state.
-const OPAQUE: &[&str] = &["data", "replayState"];
+/// Fields that hold image bytes, a provider's opaque state, or the text that review keeps of files.
+const OPAQUE: &[&str] = &["data", "entries", "replayState"];
 
 const SECRETS: &[&str] = &[
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|$)",
@@ -99,7 +101,11 @@ fn is_metadata(key: &str, value: &Value) -> bool {
         Value::Number(_) | Value::Bool(_) => true,
         Value::String(text) => {
             let is_word = text.len() <= 128 && text.bytes().all(|byte| byte.is_ascii_graphic());
-            is_word && METADATA.contains(&key) && !["message", "error", "reason"].contains(&key)
+            // A replayed log or a local model's file is a model too.
+            is_word
+                && !Path::new(text).is_absolute()
+                && METADATA.contains(&key)
+                && !["message", "error", "reason"].contains(&key)
         }
         Value::Object(_) => METADATA.contains(&key),
         Value::Array(_) | Value::Null => false,

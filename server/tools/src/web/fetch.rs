@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result, ensure};
 use dsh_core::fail;
 use dsh_core::http::client_for;
 use dsh_core::interaction::require_approval;
+use dsh_core::launch::Home;
 use dsh_core::safety::{Mode, Safety};
 use dsh_core::session::Projection;
 use dsh_core::text::shorten;
@@ -38,9 +39,11 @@ pub(super) struct WebFetch {
 }
 
 /// The user allowed a host for the rest of the session.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct HostAllowed {
     host: String,
+    /// It counts only in the home that has this mark.
+    home: String,
 }
 
 impl EventData for HostAllowed {
@@ -48,11 +51,11 @@ impl EventData for HostAllowed {
 }
 
 #[derive(Default)]
-struct AllowedHosts(HashSet<String>);
+struct AllowedHosts(HashSet<HostAllowed>);
 
 impl Projection for AllowedHosts {
     fn apply(&mut self, event: &SessionEvent) {
-        self.0.extend(event.parse().map(|HostAllowed { host }| host));
+        self.0.extend(event.parse::<HostAllowed>());
     }
 }
 
@@ -140,9 +143,14 @@ impl WebFetch {
         let mode = agent.ctx.lookup::<dyn Safety>().map(|safety| safety.mode(agent));
         let asking = agent.session.local::<Asking>();
         let _alone = asking.0.lock().await;
+        let home = agent.ctx.require::<Home>()?;
+        let was_allowed = |home| {
+            let leave = HostAllowed { host: host.clone(), home };
+            agent.session.project(|allowed: &AllowedHosts| allowed.0.contains(&leave))
+        };
         if mode == Some(Mode::DangerFullAccess)
             || lists(&self.allow, url)
-            || agent.session.project(|allowed: &AllowedHosts| allowed.0.contains(&host))
+            || home.mark().is_some_and(was_allowed)
         {
             return Ok(());
         }
@@ -153,7 +161,7 @@ impl WebFetch {
             ..ApprovalRequest::default()
         };
         require_approval(call, request).await?;
-        agent.session.append(&HostAllowed { host });
+        agent.session.append(&HostAllowed { host, home: home.make_mark()? });
         Ok(())
     }
 

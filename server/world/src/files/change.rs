@@ -5,14 +5,14 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use dsh_core::fail;
 use dsh_core::files::{
-    Actor, Change, Changed, MAX_EDIT_BYTES, Splice, WriteOptions, apply_splices, count_line_ends,
-    minimal_splices, unified_diff,
+    Actor, Change, Changed, Fingerprint, MAX_EDIT_BYTES, Splice, WriteOptions, apply_splices,
+    count_line_ends, minimal_splices, unified_diff,
 };
 use dsh_core::text::shorten;
 use dsh_protocol::editor::SavePolicy;
 
 use super::codec::{Decoded, has_regular_lines};
-use super::documents::{Base, Fingerprint};
+use super::documents::Base;
 use super::editor::{Answer, Open};
 use super::sight::{CONFLICT, Place, Sight, Standing};
 

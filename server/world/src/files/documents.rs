@@ -9,8 +9,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 use dsh_core::fail;
 use dsh_core::files::{
-    Buffer, DocumentChanged, DocumentEvent, DocumentSaved, Documents, Editor, Fs, MAX_EDIT_BYTES,
-    Stat, char_at, path_of_uri, uri_of_path,
+    Buffer, DocumentChanged, DocumentEvent, DocumentSaved, Documents, Editor, Fingerprint, Fs,
+    MAX_EDIT_BYTES, Stat, char_at, path_of_uri, uri_of_path,
 };
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
 use dsh_protocol::editor::{
@@ -25,21 +25,6 @@ use tokio::sync::Notify;
 
 use super::disk;
 use super::editor::ask;
-
-/// Equal for texts that differ only as editors alter a file on loading: in BOM and line ends.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Fingerprint(blake3::Hash);
-
-impl Fingerprint {
-    pub(super) fn of(text: &str) -> Self {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let hash = |text: &str| blake3::hash(text.strip_suffix('\n').unwrap_or(text).as_bytes());
-        match text.contains('\r') {
-            true => Self(hash(&text.replace("\r\n", "\n").replace('\r', "\n"))),
-            false => Self(hash(text)),
-        }
-    }
-}
 
 /// The file and its buffer when the editor last loaded or saved it.
 #[derive(Clone, Copy)]

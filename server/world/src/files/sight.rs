@@ -7,14 +7,16 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use dsh_core::agent::Agent;
 use dsh_core::fail;
-use dsh_core::files::{Disk, FileKind, FileText, MAX_EDIT_BYTES, Stat, is_blank, shown_path};
+use dsh_core::files::{
+    Disk, FileKind, FileText, Fingerprint, MAX_EDIT_BYTES, Stat, is_blank, shown_path,
+};
 use dsh_core::text::code_span;
 use dsh_protocol::events::Notice;
 use dsh_protocol::view::Level;
 use encoding_rs::Encoding;
 
 use super::codec::{Decoded, NAME_THE_ENCODING, is_binary};
-use super::documents::{Base, Buffers, Fingerprint};
+use super::documents::{Base, Buffers};
 use super::editor::{Answer, Open};
 
 /// How long to keep trying while a file changes faster than anything can be done to it.

@@ -96,7 +96,7 @@ impl Play {
             ensure!(typed.all(|each| hunk.old_text.contains(each)), "{hunk:?} holds typing");
         }
         let ctx = self.agent.ctx.clone();
-        let fork = ctx.require::<Sessions>()?.fork(self.agent.id(), None, None).await?;
+        let fork = ctx.require::<Sessions>()?.fork(self.agent.id(), Default::default()).await?;
         let fork = ctx.require::<Agents>()?.start(fork).await?;
         ensure!(self.settled_hunks(fork.clone()).await? == hunks, "the log gives other hunks");
         fork.dispose().await;

@@ -1,4 +1,5 @@
-//! Chat Completions. Models named `deepseek…` follow DeepSeek's rules.
+//! Chat Completions. Models named `deepseek…` follow DeepSeek's rules, and `devstral…` those of
+//! Mistral's templates.
 
 use anyhow::{Result, bail, ensure};
 use axum::http::HeaderMap;
@@ -39,6 +40,17 @@ impl Api for Chat {
                     "messages[{index}] lacks reasoning_content, which thinking mode needs"
                 );
             }
+        }
+        if model.starts_with("devstral") {
+            let counted = list(&body["messages"]).iter().filter(|message| {
+                ["user", "assistant"].contains(&text(&message["role"]))
+                    && message["tool_calls"].is_null()
+            });
+            let mut turns = counted.zip(["user", "assistant"].iter().cycle());
+            ensure!(
+                turns.all(|(message, role)| message["role"] == *role),
+                "conversation roles must alternate"
+            );
         }
         calls.all_answered()
     }

@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
+use crate::request::list;
 use crate::{ModelRequest, Reply};
 
 pub(crate) const OUTPUT_TOKENS: u64 = 10;
@@ -77,6 +78,12 @@ pub(crate) fn check(
     let mut names = HashSet::new();
     for name in request.tool_names() {
         ensure!(is_identifier(name) && names.insert(name), "tools: bad or repeated name `{name}`");
+    }
+    for tool in list(&body["tools"]) {
+        let schema =
+            tool.get("input_schema").unwrap_or(&tool.get("function").unwrap_or(tool)["parameters"]);
+        let is_plain = ["oneOf", "anyOf", "allOf"].iter().all(|key| schema.get(key).is_none());
+        ensure!(is_plain, "tools: no oneOf, allOf or anyOf at the top level");
     }
     api.check(body, headers)?;
     window.map_or(Ok(()), |window| api.check_fit(body, request.tokens(), window))

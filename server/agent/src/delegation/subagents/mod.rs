@@ -13,7 +13,8 @@ use dsh_core::commands::Commands;
 use dsh_core::conversation::Conversation;
 use dsh_core::safety::ModeChanging;
 use dsh_core::subagents::{
-    Report, Request, SubagentProvider, SubagentStarting, SubagentStopped, Subagents, Task,
+    Report, Request, SubagentProvider, SubagentStarted, SubagentStarting, SubagentStopped,
+    Subagents, Task,
 };
 use dsh_core::text::one_line;
 use dsh_core::tools::Call;
@@ -25,7 +26,7 @@ use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use record::{Ended, Started};
+use record::Ended;
 
 const MAX_DESCRIPTION_BYTES: usize = 100;
 const STOPPED: TurnEndReason = TurnEndReason::Aborted { reason: CancelCause::Parent };
@@ -135,7 +136,7 @@ impl Subagents for Delegator {
         let description = one_line(&description, MAX_DESCRIPTION_BYTES);
         let work = async move {
             let (id, name) = (task.id.clone(), task.provider.clone());
-            parent.session.append(&Started { id: id.clone(), provider: name, description });
+            parent.session.append(&SubagentStarted { id: id.clone(), provider: name, description });
             let mut running = std::pin::pin!(run(&*provider, &task, prompt));
             let report = match cancel.run_until_cancelled(&mut running).await {
                 Some(report) => report,

@@ -9,7 +9,7 @@ use dsh_core::agent::events::AgentCreated;
 use dsh_core::commands::{Command, Commands};
 use dsh_core::conversation::{Conversation, Fold, Nodes};
 use dsh_core::session::{Session, Sessions, plugin_message, timeline};
-use dsh_core::subagents::SubagentActed;
+use dsh_core::subagents::{SubagentActed, SubagentStarted};
 use dsh_core::text::{code_span, markdown_text};
 use dsh_kernel::Context;
 use dsh_protocol::events::{EventData, SessionEvent, TurnEndReason};
@@ -19,17 +19,6 @@ use serde::{Deserialize, Serialize};
 
 use super::child::{FORK, SPAWN};
 use super::ending;
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Started {
-    pub(super) id: String,
-    pub(super) provider: String,
-    pub(super) description: String,
-}
-
-impl EventData for Started {
-    const TYPE: &'static str = "subagent/started";
-}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Ended {
@@ -45,7 +34,7 @@ impl EventData for Ended {
 #[serde(rename_all = "camelCase")]
 struct Subagent {
     #[serde(flatten)]
-    started: Started,
+    started: SubagentStarted,
     actions: usize,
     last_action: String,
     /// Absent while it works.
@@ -63,7 +52,7 @@ impl Subagent {
     }
 
     fn markdown(&self) -> String {
-        let Started { provider, description, .. } = &self.started;
+        let SubagentStarted { provider, description, .. } = &self.started;
         let who = match provider.as_str() {
             SPAWN | FORK => "Subagent".to_owned(),
             outside => format!("Subagent ({})", markdown_text(outside)),
@@ -89,7 +78,7 @@ struct Roster {
 impl Roster {
     fn of(session: &Session) -> Vec<Subagent> {
         let mut roster = Self::default();
-        if session.newest_event::<Started>().is_some() {
+        if session.newest_event::<SubagentStarted>().is_some() {
             timeline(&session.all_events()).iter().for_each(|event| _ = roster.take_in(event));
         }
         roster.all
@@ -97,7 +86,7 @@ impl Roster {
 
     /// Returns the subagent that the event is about.
     fn take_in(&mut self, event: &SessionEvent) -> Option<&Subagent> {
-        if let Some(started) = event.parse::<Started>() {
+        if let Some(started) = event.parse::<SubagentStarted>() {
             self.places.insert(started.id.clone(), self.all.len());
             self.all.push(Subagent {
                 started,
@@ -141,7 +130,7 @@ pub(super) fn register(ctx: &Context) -> Result<()> {
 /// No subagent survives a crash, or follows its parent into a copy of the session.
 fn close_leftovers(agent: &Agent) {
     for subagent in Roster::of(&agent.session).into_iter().filter(|it| it.reason.is_none()) {
-        let Started { id, description, .. } = subagent.started;
+        let SubagentStarted { id, description, .. } = subagent.started;
         agent.session.append(&Ended { id, reason: TurnEndReason::Interrupted });
         let text = format!(
             "The subagent {} was cut off and will not report. Any changes that it made remain.",

@@ -1,9 +1,12 @@
 //! Chat Completions, as DeepSeek, OpenRouter, llama.cpp, Ollama and vLLM speak it.
 
+mod alternation;
 mod reply;
 
+pub(crate) use alternation::asks_for_alternation;
+
 use dsh_protocol::message::{Block, Image, Role};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::json::{self, List};
 use super::outgoing::{EFFORT_OFF, Entry, Part, data_url, images};
@@ -47,6 +50,10 @@ impl Api for Chat {
             (Dialect::Openrouter, _) => fields["reasoning"] = json!({"effort": effort}),
             (Dialect::Standard | Dialect::Openai, _) => fields["reasoning_effort"] = effort,
         }
+        // The other makers' models cache without being asked.
+        if outgoing.dialect == Dialect::Openrouter && config.model.contains("anthropic/") {
+            fields["cache_control"] = json!({"type": "ephemeral"});
+        }
         let decoder = reply::ChatDecoder::new(outgoing.request.clone(), outgoing.dialect);
         (outgoing.body(fields, "messages", messages), Box::new(decoder))
     }
@@ -87,7 +94,7 @@ fn messages(outgoing: &Outgoing) -> List {
         }
     }
     flush(&mut list, result_images);
-    list
+    if outgoing.alternates { list.rewritten(alternation::alternate) } else { list }
 }
 
 fn image(image: &Image) -> Value {
@@ -123,13 +130,11 @@ fn assistant(entry: Entry, dialect: Dialect) -> Value {
             Block::ToolCall(call) => {
                 let function =
                     json!({"name": call.name, "arguments": json::arguments(&call.arguments)});
-                let mut fields = Map::from_iter([
-                    ("id".to_owned(), call.id.as_str().into()),
-                    ("type".to_owned(), "function".into()),
-                    ("function".to_owned(), function),
-                ]);
-                fields.extend(state.as_object().cloned().unwrap_or_default());
-                calls.push(Value::Object(fields));
+                let mut fields = json!({"id": call.id, "type": "function", "function": function});
+                if let Some(extra) = state.get("extra_content") {
+                    fields["extra_content"] = extra.clone();
+                }
+                calls.push(fields);
             }
             _ => {}
         }

@@ -1,12 +1,13 @@
 //! The private temporary folders. A server locks its own while it needs it, so one with no lock
 //! was left by a server that was killed.
 
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use anyhow::{Result, ensure};
+use dsh_core::launch::create_private_folder;
 
 use crate::process::{TEMP_PREFIX, temp_base};
 
@@ -21,7 +22,7 @@ impl Folder {
     pub(super) fn ensure(scope: &str) -> Result<Self> {
         static SWEPT: Once = Once::new();
         let folder = Self { _base: lock_base()?, path: temp_base().join(scope) };
-        make_private(&folder.path)?;
+        create_private_folder(&folder.path)?;
         SWEPT.call_once(|| _ = std::thread::Builder::new().spawn(remove_abandoned));
         Ok(folder)
     }
@@ -33,7 +34,7 @@ impl Folder {
 
 fn lock_base() -> Result<File> {
     loop {
-        make_private(temp_base())?;
+        create_private_folder(temp_base())?;
         let base = match File::open(temp_base()) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
             opened => opened?,
@@ -47,10 +48,6 @@ fn lock_base() -> Result<File> {
             return Ok(base);
         }
     }
-}
-
-fn make_private(folder: &Path) -> std::io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 fn is_own_folder(path: &Path) -> bool {
