@@ -1,6 +1,7 @@
 //! Input that is damaged, oversized or oddly saved, and clients that misbehave.
 
 mod clients;
+mod every_event;
 mod forms;
 mod fuzz;
 mod limits;
