@@ -15,6 +15,8 @@ use futures_util::future::BoxFuture;
 use jsonrpsee::core::server::MethodsError;
 use jsonrpsee::types::{ErrorObjectOwned, Params};
 use jsonrpsee::{Methods, RpcModule};
+use parking_lot::Mutex;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::client::Client;
@@ -32,14 +34,16 @@ impl Table {
     }
 
     pub(crate) fn call(&self, method: &str, params: Value) -> BoxFuture<'static, Outcome> {
-        let (methods, method) = (Methods::clone(&self.0), method.to_owned());
+        let (mut methods, method) = (Methods::clone(&self.0), method.to_owned());
+        let answer = Answer::default();
+        methods.extensions_mut().insert(answer.clone());
         async move {
             let params = match params {
                 Value::Object(fields) => fields,
                 Value::Null => Map::new(),
                 _ => return Err(invalid_params(&method, "they must be an object")),
             };
-            methods.call(&method, params).await.map_err(|error| match error {
+            methods.call::<_, ()>(&method, params).await.map_err(|error| match error {
                 MethodsError::JsonRpc(error)
                     if i64::from(error.code()) == RpcError::METHOD_NOT_FOUND =>
                 {
@@ -54,7 +58,8 @@ impl Table {
                         .unwrap_or_default(),
                 },
                 other => RpcError::internal(other),
-            })
+            })?;
+            answer.0.lock().take().ok_or_else(|| RpcError::internal("the method left no result"))
         }
         .boxed()
     }
@@ -86,15 +91,23 @@ impl Table {
 
     /// Not generic, so that jsonrpsee's machinery is compiled once.
     fn on_any(&mut self, name: &'static str, handler: AnyHandler) -> Result<()> {
-        self.0.register_async_method(name, move |params, client, _| {
+        self.0.register_async_method(name, move |params, client, extensions| {
             let to_jsonrpsee = |error: RpcError| {
                 ErrorObjectOwned::owned(error.code as i32, error.message, Some(error.data))
             };
-            handler(Arc::clone(&client), params).map(move |outcome| outcome.map_err(to_jsonrpsee))
+            handler(Arc::clone(&client), params).map(move |outcome| {
+                let result = outcome.map_err(to_jsonrpsee)?;
+                extensions.get::<Answer>().inspect(move |answer| *answer.0.lock() = Some(result));
+                Ok::<_, ErrorObjectOwned>(())
+            })
         })?;
         Ok(())
     }
 }
+
+/// Takes a result past jsonrpsee, which would copy and parse it twice more.
+#[derive(Clone, Default)]
+struct Answer(Arc<Mutex<Option<Box<RawValue>>>>);
 
 type AnyHandler =
     Arc<dyn Fn(Arc<Client>, Params<'static>) -> BoxFuture<'static, Outcome> + Send + Sync>;

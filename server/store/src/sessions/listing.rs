@@ -1,26 +1,26 @@
 //! Lists and searches sessions, newest first, opening only the logs that a page needs.
 
 use std::collections::HashSet;
-use std::fs::{self, DirEntry, File};
-use std::io::{self, ErrorKind};
-use std::ops::ControlFlow;
+use std::fs::{self, DirEntry};
+use std::io::ErrorKind;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 use dsh_core::fail;
-use dsh_core::session::{MAX_TITLE_BYTES, in_parts};
-use dsh_core::text::one_line;
-use dsh_protocol::events::{EventData, SessionTitle, UserMessage};
-use dsh_protocol::session::{ListParams, SessionList, SessionSummary};
+use dsh_core::session::in_parts;
+use dsh_protocol::session::{ListParams, SessionList};
+use parking_lot::Mutex;
 
-use super::index::{Entry, Index, Stamp};
-use super::parse::read_header;
-use super::search::{Query, Said, Scanner};
-use super::store::{EXTENSION, Place, is_valid_id};
+use super::index::{Index, Stamp};
+use super::search::Query;
+use super::store::{EXTENSION, is_valid_id};
+use super::summary::Summarizer;
 
 const DEFAULT_LIMIT: usize = 50;
-const LOGS_PER_THREAD: usize = 1000;
+const STAMPS_PER_THREAD: usize = 1000;
+const SUMMARIES_PER_THREAD: usize = 100;
+const SEARCHES_PER_THREAD: usize = 4;
 
 struct Log {
     id: String,
@@ -43,27 +43,49 @@ impl Log {
 }
 
 pub(super) fn list(root: &Path, params: &ListParams) -> Result<SessionList> {
-    let mut query = Query::parse(params.query.as_deref().unwrap_or_default())?;
+    let query = Query::parse(params.query.as_deref().unwrap_or_default())?;
     let after = params.cursor.as_deref().map(parse_cursor).transpose()?;
     let limit = params.limit.unwrap_or(DEFAULT_LIMIT).max(1);
-    let (logs, index) = std::thread::scope(|scope| {
+    let (logs, mut index) = std::thread::scope(|scope| {
         let index = scope.spawn(|| Index::load(root));
         (newest_first(root), index.join().expect("loading the index does not panic"))
     });
     let logs = logs?;
-    let mut lister = Lister { root, index, has_learned: false, titles: None };
-    let unseen = logs.iter().filter(|log| after.is_none_or(|after| log.rank() < after));
-    let mut matches = unseen.filter_map(|log| {
-        // One unreadable log must not hide the others.
-        lister
-            .summarize(log, params.cwd.as_deref(), query.as_mut())
-            .inspect_err(|error| tracing::warn!("session {} is not listed: {error:#}", log.id))
-            .ok()?
-    });
-    let sessions: Vec<_> = matches.by_ref().take(limit).collect();
-    let last = sessions.last().filter(|_| matches.next().is_some());
+    let mut unseen = &logs[logs.partition_point(|log| after.is_some_and(|it| log.rank() >= it))..];
+    let per_thread = if query.is_some() { SEARCHES_PER_THREAD } else { SUMMARIES_PER_THREAD };
+    let query = Mutex::new(query);
+    let (mut sessions, mut learned, mut batch) = (Vec::new(), Vec::new(), limit.saturating_add(1));
+    // One more than a page tells whether there is a next.
+    while sessions.len() <= limit && !unseen.is_empty() {
+        let logs = unseen.split_off(..batch.min(unseen.len())).unwrap_or_default();
+        batch = batch.saturating_mul(2);
+        let parts = in_parts(logs.len(), per_thread, |part| {
+            let mut summarizer =
+                Summarizer::new(root, &index, params.cwd.as_deref(), query.lock().clone());
+            let summaries = logs[part].iter().filter_map(|Log { id, stamp }| {
+                // One unreadable log must not hide the others.
+                let summary = summarizer.summarize(id, *stamp);
+                summary
+                    .inspect_err(|error| tracing::warn!("session {id} is not listed: {error:#}"))
+                    .ok()?
+            });
+            (summaries.collect::<Vec<_>>(), summarizer.learned)
+        });
+        for (summaries, entries) in parts {
+            sessions.extend(summaries);
+            learned.extend(entries);
+        }
+    }
+    let has_more = sessions.len() > limit;
+    sessions.truncate(limit);
+    let last = sessions.last().filter(|_| has_more);
     let cursor = last.map(|last| format!("{}.{}", last.updated_at, last.session_id));
-    lister.remember(&logs);
+    if !learned.is_empty() || index.sessions.len() > logs.len() {
+        let present: HashSet<_> = logs.iter().map(|log| &log.id).collect();
+        index.sessions.retain(|id, _| present.contains(id));
+        index.sessions.extend(learned);
+        index.save(root);
+    }
     Ok(SessionList { sessions, cursor })
 }
 
@@ -85,91 +107,10 @@ fn newest_first(root: &Path) -> Result<Vec<Log>> {
             return Err(fail!("STORAGE_FAILED", "cannot list {}: {error}", root.display()));
         }
     };
-    let parts = in_parts(entries.len(), LOGS_PER_THREAD, |part| {
+    let parts = in_parts(entries.len(), STAMPS_PER_THREAD, |part| {
         entries[part].iter().filter_map(Log::of).collect::<Vec<_>>()
     });
     let mut logs: Vec<_> = parts.into_iter().flatten().collect();
     logs.sort_unstable_by(|a, b| b.rank().cmp(&a.rank()));
     Ok(logs)
-}
-
-struct Lister<'a> {
-    root: &'a Path,
-    index: Index,
-    has_learned: bool,
-    titles: Option<Scanner>,
-}
-
-impl Lister<'_> {
-    fn summarize(
-        &mut self,
-        log: &Log,
-        cwd: Option<&str>,
-        query: Option<&mut Query>,
-    ) -> Result<Option<SessionSummary>> {
-        let place = || Place::new(self.root, &log.id);
-        let entry = match self.index.sessions.get_mut(&log.id) {
-            Some(entry) if entry.stamp == log.stamp => entry,
-            _ => {
-                let entry =
-                    Entry { stamp: log.stamp, cwd: read_header(&place()?)?.0.cwd, title: None };
-                self.has_learned = true;
-                self.index.sessions.entry(log.id.clone()).insert_entry(entry).into_mut()
-            }
-        };
-        if cwd.is_some_and(|cwd| Path::new(cwd) != Path::new(&entry.cwd)) {
-            return Ok(None);
-        }
-        let snippet = match query {
-            None => None,
-            Some(query) => match query.find(File::open(place()?.log)?)? {
-                None => return Ok(None),
-                found => found,
-            },
-        };
-        if entry.title.is_none() {
-            let scanner = match &mut self.titles {
-                Some(scanner) => scanner,
-                none => none.insert(Scanner::new(&[SessionTitle::TYPE, UserMessage::TYPE], "")?),
-            };
-            entry.title = Some(read_title(scanner, &place()?)?);
-            self.has_learned = true;
-        }
-        Ok(entry.title.clone().filter(|title| !title.is_empty()).map(|title| SessionSummary {
-            session_id: log.id.clone(),
-            title,
-            cwd: entry.cwd.clone(),
-            updated_at: log.stamp.0,
-            snippet,
-        }))
-    }
-
-    fn remember(mut self, logs: &[Log]) {
-        if self.index.sessions.len() > logs.len() {
-            let present: HashSet<_> = logs.iter().map(|log| &log.id).collect();
-            self.index.sessions.retain(|id, _| present.contains(id));
-            self.has_learned = true;
-        }
-        if self.has_learned {
-            self.index.save(self.root);
-        }
-    }
-}
-
-/// The newest title, else the start of the first prompt, else nothing.
-fn read_title(scanner: &mut Scanner, place: &Place) -> io::Result<String> {
-    let mut title = None;
-    scanner.scan(File::open(&place.log)?, |said| {
-        match said {
-            Said::Title(text) => title = Some(text),
-            Said::Prompt(text) => _ = title.get_or_insert(text),
-            Said::Reply(_) => {}
-        }
-        ControlFlow::Continue(())
-    })?;
-    let shown = |title: String| match one_line(&title, MAX_TITLE_BYTES) {
-        blank if blank.is_empty() => "Untitled".to_owned(),
-        line => line,
-    };
-    Ok(title.map(shown).unwrap_or_default())
 }

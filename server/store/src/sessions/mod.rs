@@ -8,6 +8,7 @@ mod listing;
 mod parse;
 mod search;
 mod store;
+mod summary;
 
 pub(crate) fn plugins() -> Vec<dsh_kernel::PluginEntry> {
     dsh_kernel::plugins![store::JsonlStore, commands::StoreCommands]

@@ -99,6 +99,8 @@ fn read_lines(place: &Place, bytes: Range<u64>) -> io::Result<Vec<Line>> {
 /// The whole lines that begin within the next `length` bytes.
 fn read_block(reader: &mut impl BufRead, length: u64) -> io::Result<Vec<u8>> {
     let mut block = Vec::with_capacity(length as usize);
+    #[cfg(target_os = "linux")]
+    map_at_once(&mut block);
     reader.take(length).read_to_end(&mut block)?;
     if !block.ends_with(b"\n") {
         let mut rest = Vec::new();
@@ -107,6 +109,18 @@ fn read_block(reader: &mut impl BufRead, length: u64) -> io::Result<Vec<u8>> {
         block.append(&mut rest);
     }
     Ok(block)
+}
+
+/// One call costs half as much as a fault for each page. Kernels before 5.14 refuse it.
+#[cfg(target_os = "linux")]
+fn map_at_once(block: &mut Vec<u8>) {
+    use rustix::mm::{Advice, madvise};
+    let (room, page) = (block.spare_capacity_mut(), rustix::param::page_size());
+    let skipped = room.as_ptr().align_offset(page).min(room.len());
+    let pages = &mut room[skipped..];
+    let length = pages.len() / page * page;
+    // SAFETY: the pages lie within the block's own allocation, and this advice changes no byte.
+    unsafe { madvise(pages.as_mut_ptr().cast(), length, Advice::LinuxPopulateWrite) }.ok();
 }
 
 /// Stops after a line that is not UTF-8, as nothing after it counts.

@@ -36,6 +36,7 @@ impl Said {
 }
 
 /// Finds the events of some types. Damaged lines are passed over.
+#[derive(Clone)]
 pub(super) struct Scanner {
     searcher: Searcher,
     types: RegexMatcher,
@@ -64,6 +65,7 @@ impl Scanner {
 }
 
 /// Words and "quoted phrases" that must all occur in a session, in any case.
+#[derive(Clone)]
 pub(super) struct Query {
     terms: Vec<Regex>,
     scanner: Scanner,
