@@ -1,8 +1,8 @@
 //! `dsh sessions`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail};
 use dsh_core::agent::Agents;
 use dsh_core::launch::print;
 use dsh_core::session::{self, ForkOptions, Persistence, Session, Sessions, age};
@@ -46,7 +46,7 @@ enum Action {
         /// Copy only what came before this turn
         #[arg(long, value_name = "TURN")]
         before: Option<u32>,
-        /// The folder that the copy works in, if the session's own is gone
+        /// The folder that the copy works in. Changes made in another cannot be reviewed or rewound
         #[arg(long, value_name = "FOLDER")]
         cwd: Option<PathBuf>,
     },
@@ -168,18 +168,12 @@ async fn delete(ctx: &Context, ids: &[String]) -> Result<u8> {
 
 async fn fork(ctx: &Context, id: &str, before: Option<u32>, cwd: Option<PathBuf>) -> Result<u8> {
     let (sessions, mut options) = (ctx.require::<Sessions>()?, ForkOptions::default());
-    let stored = sessions.read(id).await?;
     if let Some(cwd) = cwd {
-        // The copy's review names files by their paths, so a rewind in it would change those.
-        let old = &stored.header.cwd;
-        ensure!(
-            !Path::new(old).is_dir(),
-            "--cwd is for a session whose folder is gone, but {old} is there"
-        );
         let folder = ctx.require::<Agents>()?.existing_folder(&std::path::absolute(cwd)?).await?;
         options.cwd = Some(folder.to_str().context("--cwd must be a path in Unicode")?.to_owned());
     }
     if let Some(number) = before {
+        let stored = sessions.read(id).await?;
         let turns = Session::new(stored.header, stored.events)?.turns();
         let turn = turns.iter().find(|turn| turn.number == number);
         let turn = turn.with_context(|| format!("session {id} has no turn {number}"))?;

@@ -11,6 +11,7 @@ from width.doors import EVERY, SERVERS, Acp, Door, Native, OneShot, Server
 from width.workload import RUNS, Workloads, workload
 
 _PAGE = 50
+_LIST_GOAL = 0.05
 _OPEN_GOAL = 0.150
 
 
@@ -82,13 +83,16 @@ def stored_sessions(door: Door, count: int) -> Iterator[Sample]:
     def typical(expected: int, **filters: str | int) -> Cost:
         return Cost.median(listing(expected, **filters) for _ in range(3))
 
-    yield Sample("The first page, with no index", listing(_PAGE))
-    yield Sample("The first page", typical(_PAGE))
-    yield Sample("The ten of one folder", typical(10, cwd=str(door.trial.workspace)))
+    def judged(case: str, cost: Cost) -> Sample:
+        return Sample(case, cost, missed=f"{_LIST_GOAL * MS:.0f} ms" * (cost.wall > _LIST_GOAL))
+
+    yield judged("The first page, with no index", listing(_PAGE))
+    yield judged("The first page", typical(_PAGE))
+    yield judged("The ten of one folder", typical(10, cwd=str(door.trial.workspace)))
     if not isinstance(door, Acp):
         (door.home / "sessions" / "index.json").unlink(missing_ok=True)
         yield Sample("All, with no index", listing(count, limit=count))
-        yield Sample("All", typical(count, limit=count))
+        yield judged("All", typical(count, limit=count))
         yield Sample("A search with one match", typical(1, query="parser s7x"))
     door.start_warm()
     done = door.turn(door.trial.echoes(10))

@@ -1,4 +1,4 @@
-//! `fixtures/home-v1` holds a session and its subagent's, written by dsh, with every type of event.
+//! `fixtures/home-v1` holds a session with every type of event, its subagent's and a fork of it.
 //! An event that no longer parses is passed over in silence, so each must be seen to count.
 
 use std::fs;
@@ -8,7 +8,7 @@ use dsh_protocol::events::BUILT_IN_TYPES;
 
 use super::*;
 
-const ID: &str = "610cc88de09f0163";
+const ID: &str = "fde10cb418db6e9a";
 
 fn fixture() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/hostile/fixtures/home-v1")
@@ -51,7 +51,7 @@ async fn a_version_1_session_opens_with_all_of_its_state() -> Result<()> {
         let text = text.replacen("\"/project\"", &json!(scene.workspace).to_string(), 1);
         scene.write(scene.home.join(path.strip_prefix(fixture())?), text);
     }
-    assert_has(scene.dsh(&["sessions", "verify"]).await?.stderr, "2 checked, 0 failed");
+    assert_has(scene.dsh(&["sessions", "verify"]).await?.stderr, "3 checked, 0 failed");
     let mut client = scene.connect(json!({"version": 1})).await?;
 
     let opened = client.open_session(ID).await?;

@@ -17,6 +17,7 @@ async fn a_fork_of_an_earlier_turn_keeps_the_newest_permission_and_model() -> Re
     let id = converse(&scene, &[("One", "First."), ("Two", "Second.")]).await?;
     let client = reopen(&scene, &id).await?;
     client.command("/permission read-only").await?;
+    client.command("/permission danger-full-access").await?;
     client.command("/model deepseek/other").await?;
 
     let copy = sessions(&scene, &["fork", &id, "--before", "2"]).await?;
@@ -24,7 +25,7 @@ async fn a_fork_of_an_earlier_turn_keeps_the_newest_permission_and_model() -> Re
     client.shutdown().await?;
     let client = reopen(&scene, copy.trim()).await?;
     assert_eq!(client.node_texts("user"), ["One"]);
-    assert_eq!(control(&client, "permission").await?, "read-only");
+    assert_eq!(control(&client, "permission").await?, "danger-full-access");
     assert_eq!(control(&client, "model").await?, "other");
     client.shutdown().await
 }
@@ -47,8 +48,11 @@ async fn a_log_from_another_home_can_narrow_the_permission_but_not_widen_it() ->
             scene.disk(log_path(&scene, &id))?.replace(chosen, logged),
         );
 
-        for (scene, expected) in [(&scene, chosen), (&other, imported)] {
-            let client = reopen(scene, &id).await?;
+        fs::copy(log_path(&other, &id), log_path(&scene, "renamed"))?;
+        for (scene, id, expected) in
+            [(&scene, &*id, chosen), (&scene, "renamed", imported), (&other, &id, imported)]
+        {
+            let client = reopen(scene, id).await?;
             assert_eq!(control(&client, "permission").await?, expected);
             client.command("/permission danger-full-access").await?;
             assert_eq!(control(&client, "permission").await?, "danger-full-access");
@@ -61,11 +65,10 @@ async fn a_log_from_another_home_can_narrow_the_permission_but_not_widen_it() ->
 #[tokio::test]
 async fn a_session_whose_folder_has_moved_goes_on_in_a_copy() -> Result<()> {
     let scene = quiet_scene().await?.file("old/a.txt", "");
-    scene.model.script([says("First."), write("b.txt", "b"), says("Written.")]);
+    scene.model.script([bash("rm a.txt"), says("First."), write("b.txt", "b"), says("Written.")]);
     scene.dsh(&["--cwd", "old", "One"]).await?;
     let listed = sessions(&scene, &["list"]).await?;
     let id = listed.split(' ').next().context("no session")?;
-    assert_has(scene.dsh(&["sessions", "fork", id, "--cwd", "."]).await?.stderr, "is there");
     fs::rename(scene.path("old"), scene.path("new"))?;
 
     let refused = scene.dsh(&["--resume", id, "Two"]).await?;
@@ -75,7 +78,9 @@ async fn a_session_whose_folder_has_moved_goes_on_in_a_copy() -> Result<()> {
     assert_eq!(refused.code, Some(1));
     assert_has(refused.stderr, &format!("dsh sessions fork {id} --cwd"));
     assert_eq!(scene.disk("new/b.txt")?, "b");
-    assert!(!scene.path("old").exists());
+    let rewound = scene.dsh(&["--resume", copy.trim(), "/rewind 1"]).await?;
+    assert_has(rewound.stdout, "the session's folder has changed");
+    assert!(!scene.path("old").exists() && !scene.path("new/b.txt").exists());
     Ok(())
 }
 
@@ -92,6 +97,11 @@ async fn a_fork_of_a_damaged_log_says_what_it_lacks() -> Result<()> {
         assert_eq!(outcome.code, Some(code));
         assert_has(outcome.stderr, "is damaged at event");
         assert_has(scene.dsh(&["sessions", "verify"]).await?.stderr, &format!("{stored} checked"));
+        if code == 0 {
+            let client = reopen(&scene, outcome.stdout.trim()).await?;
+            assert_eq!(control(&client, "permission").await?, "read-only");
+            client.shutdown().await?;
+        }
     }
     Ok(())
 }

@@ -236,13 +236,17 @@ mod failing_disks {
         client.command("/rename Kept").await?;
         limit_file_size(&client, fs::metadata(log_path(&scene, &id))?.len());
 
-        assert_eq!(client.try_command("/permission read-only").await?["ok"], false);
-        assert_has(refusal(&client, "dsh/session/close", &id).await?, "STORAGE_FAILED");
+        assert_eq!(client.try_command("/permission danger-full-access").await?["ok"], false);
+        client.command("/permission read-only").await?;
+        client.call("dsh/session/close", json!({})).await?;
+        assert_has(refusal(&client, "dsh/session/open", &id).await?, "STORAGE_FAILED");
 
         limit_file_size(&client, libc::RLIM_INFINITY);
+        let saved =
+            || scene.disk(log_path(&scene, &id)).ok().filter(|log| log.contains("sandbox/mode"));
+        assert_lacks(eventually("the saving", saved).await?, r#""mode":"danger"#);
         client.open_session(&id).await?;
         client.shutdown().await?;
-        assert_has(scene.disk(log_path(&scene, &id))?, "sandbox/mode");
         Ok(())
     }
 

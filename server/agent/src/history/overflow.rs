@@ -13,21 +13,21 @@ pub(super) const OVERFLOW: &str = "CONTEXT_WINDOW_EXCEEDED";
 
 const MIN_WINDOW: u64 = 512;
 
+/// By provider and model: a window, and the seq from which it was known.
 #[derive(Default)]
-struct Learned(Mutex<HashMap<Key, u64>>);
+struct Learned(Mutex<HashMap<(String, String), (u64, u64)>>);
 
-/// A provider, a model, and the seq of the user's newest choice. To choose a model again forgets
-/// its window, as its server may have been restarted with another.
-type Key = (String, String, Option<u64>);
-
-fn key(session: &Session, config: &ModelConfig) -> Key {
-    let choice = session.newest_event::<ModelSelected>().map(|event| event.seq);
-    (config.provider.clone(), config.model.clone(), choice)
+fn key(config: &ModelConfig) -> (String, String) {
+    (config.provider.clone(), config.model.clone())
 }
 
-/// The size that this model's window is known not to exceed.
+/// The size that this model's window is known not to exceed. To choose a model again forgets it,
+/// as its server may have been restarted with another; to choose an effort does not.
 pub(super) fn learned_window(session: &Session, config: &ModelConfig) -> Option<u64> {
-    session.local::<Learned>().0.lock().get(&key(session, config)).copied()
+    let (window, since) = *session.local::<Learned>().0.lock().get(&key(config))?;
+    let choices = session.events_of::<ModelSelected>(since);
+    let mut choices = choices.iter().filter_map(|event| event.parse());
+    choices.all(|ModelSelected(choice)| choice.reasoning_effort.is_some()).then_some(window)
 }
 
 /// Remembers a refusal, and returns a window to compact for that the retry is likely to fit.
@@ -38,7 +38,7 @@ pub(super) fn learn(session: &Session, config: &ModelConfig, failure: &Failure) 
         .local::<Learned>()
         .0
         .lock()
-        .insert(key(session, config), stated.unwrap_or(ceiling).max(MIN_WINDOW));
+        .insert(key(config), (stated.unwrap_or(ceiling).max(MIN_WINDOW), session.next_seq()));
     let guess = accepted.unwrap_or(0).max(refused / 2);
     stated.unwrap_or(guess).min(ceiling).max(MIN_WINDOW)
 }

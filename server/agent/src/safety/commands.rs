@@ -88,7 +88,7 @@ impl Policy {
         if from != to {
             agent.ctx.parallel(ModeChanging { agent: agent.clone(), from, to }).await?;
         }
-        self.record_choice(&agent, to)?;
+        self.choices().record(&agent.session, to)?;
         let mut text = format!("Permission is `{}`. {}.", to.name(), meaning(to));
         if self.mode(&agent) < to {
             text += &format!(" For now the agent is held to `{}`.", self.mode(&agent).name());

@@ -1,6 +1,7 @@
 //! Approvals, permission presets, remembered rules, secret paths and workspace trust.
 
 mod approval;
+mod choices;
 mod commands;
 mod config;
 mod confine;

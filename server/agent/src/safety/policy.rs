@@ -20,27 +20,14 @@ use dsh_core::safety::{CommandRequest, Limit, Limiter, Mode, Safety, SecretPaths
 use dsh_core::session::{Persistence, SessionForked};
 use dsh_core::tools::{Access, Call};
 use dsh_kernel::{Context, Plugin, Registry, Service};
-use dsh_protocol::events::EventData;
 use dsh_protocol::interaction::{ApprovalOutcome, ApprovalRequest};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
+use super::choices::Choices;
 use super::config::Config;
 use super::links::SecretLinks;
 use super::rules::Rule;
 use super::workspaces::Workspaces;
-
-/// The user chose a preset for this session.
-#[derive(Serialize, Deserialize)]
-struct ModeChosen {
-    mode: Mode,
-    /// Where it was chosen. Elsewhere it counts only as far as the settings allow.
-    home: Option<String>,
-}
-
-impl EventData for ModeChosen {
-    const TYPE: &'static str = "sandbox/mode";
-}
 
 pub(super) struct Policy {
     pub(super) config: Config,
@@ -86,13 +73,11 @@ impl Plugin for Policy {
             ctx.on_parallel(move |created: Arc<AgentCreated>| {
                 let (agent, mode) = (&created.agent, policy.config.mode);
                 let differs = agent.parent().is_none() && policy.chosen(agent) != mode;
-                ready(if differs { policy.record_choice(agent, mode) } else { Ok(()) })
+                ready(if differs { policy.choices().record(&agent.session, mode) } else { Ok(()) })
             })?;
         }
-        ctx.on_parallel(|forked: Arc<SessionForked>| async move {
-            forked.carry::<ModeChosen>();
-            Ok(())
-        })?;
+        let heir = policy.clone();
+        ctx.on_parallel(move |forked: Arc<SessionForked>| ready(heir.choices().inherit(&forked)))?;
         ctx.provide::<dyn Safety>(policy.clone())?;
         super::files::register(ctx, &policy)?;
         super::commands::register(ctx, &policy)?;
@@ -183,27 +168,11 @@ fn canonical(path: PathBuf) -> PathBuf {
 
 impl Policy {
     pub(super) fn chosen(&self, agent: &Agent) -> Mode {
-        let logged = agent.root().session.newest_event::<ModeChosen>();
-        let is_own = |home: Option<String>| home.is_some() && home == self.home.mark();
-        match logged.map(|event| event.parse()) {
-            None => self.config.mode,
-            Some(Some(ModeChosen { mode, home })) => {
-                if mode <= self.config.mode || is_own(home) {
-                    mode
-                } else {
-                    self.config.mode
-                }
-            }
-            // It may have been the narrowest.
-            Some(None) => Mode::ReadOnly,
-        }
+        self.choices().of(&agent.root().session)
     }
 
-    /// A narrower choice holds even if it cannot be saved yet.
-    pub(super) fn record_choice(&self, agent: &Agent, mode: Mode) -> Result<()> {
-        let home = self.home.make_mark();
-        agent.session.append(&ModeChosen { mode, home: home.as_ref().ok().cloned() });
-        agent.session.flush().and(home.map(drop))
+    pub(super) fn choices(&self) -> Choices<'_> {
+        Choices { home: &self.home, configured: self.config.mode }
     }
 
     /// A subagent is held to those of its ancestors too.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use dsh_core::agent::events::{Entry, PreStep, Step, TurnStopping};
 use dsh_core::agent::{Agent, AgentLoop, Agents, Turn};
@@ -10,6 +10,7 @@ use dsh_core::llm::{Llm, Reply};
 use dsh_core::prompt::SystemPrompt;
 use dsh_core::session::plugin_message;
 use dsh_core::tools::Tools;
+use dsh_core::{fail, failure_of};
 use dsh_kernel::{Context, NoConfig, Plugin, Service};
 use dsh_protocol::events::{
     AssistantMessage, StepEnd, StepStart, SurfaceOp, TurnEndReason, UserMessage,
@@ -99,10 +100,13 @@ async fn stops(step: &Step) -> Result<bool> {
 /// Without this, the first file that the model writes would bring a moved folder back.
 async fn require_folder(agent: &Agent) -> Result<()> {
     let (id, cwd) = (agent.id(), agent.session.cwd());
-    agent.ctx.require::<Agents>()?.existing_folder(cwd).await.with_context(|| {
-        format!("if the session's folder has moved, go on in a copy: `dsh sessions fork {id} --cwd FOLDER`")
-    })?;
-    Ok(())
+    match agent.ctx.require::<Agents>()?.existing_folder(cwd).await {
+        Err(error) if failure_of(&error).code == "INVALID_CWD" => Err(fail!(
+            "INVALID_CWD",
+            "{error}. If it has moved, go on in a copy: `dsh sessions fork {id} --cwd FOLDER`"
+        )),
+        found => found.map(drop),
+    }
 }
 
 /// On an error the step stays open, and whoever ends the turn closes it.

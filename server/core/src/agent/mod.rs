@@ -145,13 +145,6 @@ impl Agent {
         }
     }
 
-    /// Disposes of the agent, unless its events cannot be saved yet. Then it stays, and they wait.
-    pub async fn close(&self) -> Result<()> {
-        self.session.flush()?;
-        self.dispose().await;
-        Ok(())
-    }
-
     /// Cancels and drains the turn, unwinds the scope, unregisters, and releases the session.
     pub async fn dispose(&self) {
         self.life.dispose().await;

@@ -193,7 +193,7 @@ impl Agents {
             (self.live.clone(), self.sessions.clone(), session.clone());
         life.defer(async move {
             if let Err(error) = sessions.unload(&released).await {
-                tracing::error!("session {} is not wholly saved: {error:#}", released.id());
+                tracing::error!("session {} is not wholly saved yet: {error:#}", released.id());
             }
             live.lock().remove(released.id());
         })?;

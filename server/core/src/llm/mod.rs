@@ -12,6 +12,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use dsh_kernel::{Context, Plugin, Registry, Service, event, suggest};
 use dsh_protocol::events::{AssistantMessage, ModelSelected};
+use dsh_protocol::message::Source;
 use dsh_protocol::model::{Chunk, ModelConfig, Route};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
@@ -131,16 +132,18 @@ impl Llm {
         if let Some(ModelSelected(config)) = agent.session.newest() {
             return Ok(config);
         }
-        let is_ready = |provider: &str| {
-            self.adapters.0.get(&agent.ctx, provider).is_some_and(|adapter| adapter.route().ready)
+        let answered = || match agent.session.newest::<AssistantMessage>()?.message.source {
+            Source::Model { provider, model, .. } => Some(model_config(&provider, &model)),
+            _ => None,
         };
-        let has_replies = agent.session.newest_event::<AssistantMessage>().is_some();
-        let used = agent.session.request_header(|header| header.config.clone());
-        let used = used.filter(|used| {
-            self.config.model.is_none() && (has_replies || is_ready(&used.provider))
-        });
-        match used {
-            Some(used) => Ok(model_config(&used.provider, &used.model)),
+        let asked = || {
+            let ModelConfig { provider, model, .. } =
+                agent.session.request_header(|header| header.config.clone())?;
+            let adapter = self.adapters.0.get(&agent.ctx, &provider)?;
+            adapter.route().ready.then(|| model_config(&provider, &model))
+        };
+        match self.config.model.is_none().then(|| answered().or_else(asked)).flatten() {
+            Some(used) => Ok(used),
             None => self.default_config(&agent.ctx),
         }
     }

@@ -9,6 +9,7 @@ mod repair;
 mod request;
 mod sessions;
 mod title;
+mod unsaved;
 mod verify;
 
 pub use dsh_protocol::model::Purpose;

@@ -7,12 +7,13 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 use dsh_kernel::{Context, NoConfig, Plugin, Service, event};
 use dsh_protocol::events::{
-    CommandRun, EventData, LOG_VERSION, ModelSelected, Notice, SessionEvent, SessionHeader,
-    TurnEnd, TurnEndReason, TurnStart,
+    CommandRun, LOG_VERSION, ModelSelected, Notice, SessionEvent, SessionHeader, TurnEnd,
+    TurnEndReason, TurnStart,
 };
 use dsh_protocol::view::Level;
 use parking_lot::Mutex;
 
+use super::unsaved::Unsaved;
 use super::verify::{check_types, valid_length};
 use super::{Persistence, Session, StoredSession, now_ms};
 use crate::fail;
@@ -21,6 +22,7 @@ use crate::fail;
 pub struct Sessions {
     ctx: Context,
     loaded: Mutex<HashMap<String, Weak<Session>>>,
+    unsaved: Unsaved,
 }
 
 pub struct SessionDeleted {
@@ -32,18 +34,14 @@ event!(SessionDeleted, "session/deleted", Emit);
 pub struct SessionForked {
     pub parent: String,
     pub child: Arc<Session>,
-    /// The parent's events after the last one that was copied.
-    left_out: Vec<Arc<SessionEvent>>,
+    /// All of the parent's events that can be read, copied or not.
+    pub parent_events: Vec<Arc<SessionEvent>>,
+    /// Damage hides the parent's later events.
+    pub is_damaged: bool,
+    /// The copy works in another folder.
+    pub has_moved: bool,
 }
 event!(SessionForked, "session/forked", Parallel);
-
-impl SessionForked {
-    /// Gives the copy a choice that the user made after the point where it ends.
-    pub fn carry<E: EventData>(&self) {
-        let newest = self.left_out.iter().rfind(|event| event.is::<E>());
-        newest.and_then(|event| event.parse::<E>()).inspect(|choice| _ = self.child.append(choice));
-    }
-}
 
 #[derive(Default)]
 pub struct ForkOptions {
@@ -64,7 +62,11 @@ impl Plugin for Sessions {
     type Config = NoConfig;
 
     async fn apply(ctx: &Context, _: NoConfig) -> Result<()> {
-        Ok(ctx.provide(Arc::new(Self { ctx: ctx.clone(), loaded: Mutex::default() }))?)
+        Ok(ctx.provide(Arc::new(Self {
+            ctx: ctx.clone(),
+            loaded: Mutex::default(),
+            unsaved: Unsaved::default(),
+        }))?)
     }
 }
 
@@ -89,6 +91,7 @@ impl Sessions {
 
     /// Locks a stored session, and closes the turn that a crash left open.
     pub async fn load(&self, id: &str) -> Result<Arc<Session>> {
+        self.unsaved.save(id).await?;
         let (stored, file) = self.persistence(id)?.open(id).await?;
         check_types(&stored)?;
         let written = stored.events.len();
@@ -118,8 +121,8 @@ impl Sessions {
         let valid = valid_length(&stored);
         let is_cut_short =
             boundary.is_none() && (stored.damage.is_some() || valid < stored.events.len());
-        let StoredSession { header, events: mut left_out, .. } = stored;
-        let mut events = left_out[..valid].to_vec();
+        let StoredSession { header, events: parent_events, damage } = stored;
+        let mut events = parent_events[..valid].to_vec();
         if let Some(boundary) = boundary {
             let last = events.len() as i64 - 1;
             if !(-1..=last).contains(&boundary) {
@@ -144,30 +147,35 @@ impl Sessions {
         // The command that asks for the copy ends in the original alone.
         events.pop_if(|event| boundary.is_none() && event.is::<CommandRun>());
         let (parent_session, seed_length) = (Some(header.id), Some(events.len() as u64));
+        let has_moved = cwd.as_ref().is_some_and(|cwd| *cwd != header.cwd);
         let header = new_header(id, &cwd.unwrap_or(header.cwd));
-        left_out.drain(..events.len());
+        let choice = parent_events[events.len()..].iter().rev().find_map(|event| event.parse());
         let child = self.store(SessionHeader { parent_session, seed_length, ..header }, events)?;
-        let forked = SessionForked { parent: source.to_owned(), child: child.clone(), left_out };
-        forked.carry::<ModelSelected>();
+        choice.inspect(|choice: &ModelSelected| _ = child.append(choice));
+        let (parent, is_damaged) = (source.to_owned(), damage.is_some());
+        let forked =
+            SessionForked { parent, child: child.clone(), parent_events, is_damaged, has_moved };
         self.ctx.parallel(forked).await?;
         if is_cut_short {
             let text = format!(
-                "Session {source} is damaged at event {valid}. This copy lacks the turn of that event, and all later ones."
+                "Session {source} is damaged at event {valid}. This copy lacks the turn of that event and all that came later, so check its model and permission."
             );
             child.append(&Notice { level: Level::Warning, text });
         }
         Ok(child)
     }
 
-    /// Syncs a session and releases its lock.
-    pub async fn unload(&self, session: &Session) -> Result<()> {
+    /// Syncs a session and releases its lock: now, or else once its events can be written.
+    pub async fn unload(&self, session: &Arc<Session>) -> Result<()> {
         self.loaded.lock().remove(session.id());
+        session.flush().inspect_err(|_| _ = self.unsaved.keep(&self.ctx, session))?;
         session.detach().await
     }
 
     /// The sessions of its subagents go with it.
     pub async fn delete(&self, id: &str) -> Result<()> {
         let persistence = self.persistence(id)?;
+        self.unsaved.release(id).await.ok();
         persistence.delete(id).await?;
         self.ctx.emit(&SessionDeleted { id: id.to_owned() });
         let mut others = persistence.ids().await?;

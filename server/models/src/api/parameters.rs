@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Map, Value, json};
 
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+const MOVED: &str = "rootBranches";
 /// References may form a cycle.
 const MAX_BRANCHES: usize = 256;
 
@@ -31,10 +32,32 @@ pub(super) fn as_one_object(schema: &Value) -> Cow<'_, Value> {
             required.extend((!required.contains(name)).then(|| name.clone()));
         }
     }
-    root.retain(|key, _| !COMBINATORS.contains(&key.as_str()));
+    let moved = COMBINATORS.iter().filter_map(|key| root.shift_remove_entry(*key));
+    let mut moved = Value::from_iter(moved.collect::<Vec<_>>());
     root.insert("properties".to_owned(), properties.into());
     root.insert("required".to_owned(), required.into());
-    Cow::Owned(root.into())
+    let mut root = Value::from(root);
+    if redirect(&mut root) && (root["$defs"].is_object() || root["$defs"].is_null()) {
+        redirect(&mut moved);
+        root["$defs"][MOVED] = moved;
+    }
+    Cow::Owned(root)
+}
+
+/// Points references into the branches at their new place, and tells whether there were any.
+fn redirect(schema: &mut Value) -> bool {
+    if let Some(Value::String(uri)) = schema.get_mut("$ref")
+        && COMBINATORS.iter().any(|key| uri.starts_with(&format!("#/{key}/")))
+    {
+        uri.insert_str(1, &format!("/$defs/{MOVED}"));
+        return true;
+    }
+    let inner: Vec<_> = match schema {
+        Value::Array(items) => items.iter_mut().map(redirect).collect(),
+        Value::Object(fields) => fields.values_mut().map(redirect).collect(),
+        _ => Vec::new(),
+    };
+    inner.contains(&true)
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -55,6 +78,17 @@ fn allow(known: &mut Value, shape: &Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_reference_into_a_branch_still_resolves() {
+        let again = json!({"properties": {"to": {"$ref": "#/anyOf/0/properties/from"}}});
+        let schema = json!({"anyOf": [{"properties": {"from": {"type": "string"}}}, again]});
+
+        let flat = as_one_object(&schema);
+
+        let uri = flat["properties"]["to"]["$ref"].as_str().unwrap();
+        assert_eq!(flat.pointer(&uri[1..]), Some(&json!({"type": "string"})));
+    }
 
     #[test]
     fn branches_become_one_object() {

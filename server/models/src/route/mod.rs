@@ -30,6 +30,7 @@ use crate::api::{Outgoing, asks_for_alternation};
 use crate::transport::{Endpoint, chunks};
 
 const MAX_FAILURE_BYTES: usize = 1000;
+const UNREACHABLE: &str = "TRANSPORT";
 
 #[derive(Clone)]
 pub(crate) struct HttpRoute(Arc<RouteState>);
@@ -122,14 +123,18 @@ impl ModelAdapter for HttpRoute {
             if !self.can_discover() || self.catalog.lock().asked_before.contains(model) {
                 return;
             }
-            if let (Some(path), Ok(headers)) = (&self.config.model_loader, self.request_headers()) {
-                self.endpoint.post_json(path, headers, &json!({"model": model})).await.ok();
+            let Ok(headers) = self.request_headers() else { return };
+            // The lists are optional, and the request will say what is wrong with the server.
+            let loaded = match &self.config.model_loader {
+                Some(path) => {
+                    self.endpoint.post_json(path, headers, &json!({"model": model})).await
+                }
+                None => Ok(()),
+            };
+            if !loaded.is_err_and(|error| failure_of(&error).code == UNREACHABLE) {
+                self.read_lists().await.ok();
             }
-            // The lists are optional, but a server that was not reached may have them later.
-            let failure = self.read_lists().await.err().map(|error| failure_of(&error));
-            if failure.is_none_or(|it| !["TRANSPORT", "MISSING_CREDENTIAL"].contains(&&*it.code)) {
-                self.catalog.lock().asked_before.insert(model.to_owned());
-            }
+            self.catalog.lock().asked_before.insert(model.to_owned());
         };
         asked.boxed()
     }
@@ -202,6 +207,10 @@ impl HttpRoute {
                 Err(error) => error,
             };
             let failure = failure_of(&error);
+            if failure.code == UNREACHABLE {
+                // It may come back with other limits.
+                self.catalog.lock().asked_before.remove(id);
+            }
             if !alternates && asks_for_alternation(&failure) {
                 self.catalog.lock().alternating.insert(id.clone());
                 continue;

@@ -108,6 +108,6 @@ pub(super) async fn close(
 ) -> Result<CloseSessionResponse> {
     let feed = link.feed(&request.session_id)?;
     link.feeds.lock().remove(feed.agent.id());
-    feed.agent.close().await?;
+    feed.agent.dispose().await;
     Ok(CloseSessionResponse::new())
 }

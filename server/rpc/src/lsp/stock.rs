@@ -88,7 +88,7 @@ impl Stock {
             }
             actions::NEW => {
                 if let Some(agent) = self.agent.lock().await.take() {
-                    agent.close().await?;
+                    agent.dispose().await;
                 }
                 self.window.say(MessageType::INFO, "The next prompt starts a new session.").await
             }

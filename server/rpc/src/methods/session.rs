@@ -97,7 +97,7 @@ async fn close(client: Arc<Client>, params: SessionRef) -> Result<Empty> {
     client.unsubscribe(&subscription).await;
     // A subagent that somebody has only watched goes on working for its parent.
     if !has_subscribers(&subscription.agent) && subscription.agent.parent().is_none() {
-        subscription.agent.close().await?;
+        subscription.agent.dispose().await;
     }
     Ok(Empty {})
 }

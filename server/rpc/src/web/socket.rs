@@ -49,9 +49,7 @@ fn read_error(error: axum::Error) -> io::Error {
 /// An agent that nobody watches finishes its work, then frees its session for other processes.
 async fn release(subscription: &Subscription) {
     subscription.agent.idle().await;
-    if !has_subscribers(&subscription.agent)
-        && let Err(error) = subscription.agent.close().await
-    {
-        tracing::warn!("{error:#}");
+    if !has_subscribers(&subscription.agent) {
+        subscription.agent.dispose().await;
     }
 }

@@ -36,6 +36,15 @@ pub(super) struct Recorded {
     /// What the entries of a command take, with the blobs that they name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) bytes: Option<u64>,
+    /// The session works in another folder from here on, so the earlier entries are void.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) moved: bool,
+}
+
+impl Recorded {
+    pub(super) fn after_a_move() -> Self {
+        Self { version: FORMAT, entries: Vec::new(), blob: None, bytes: None, moved: true }
+    }
 }
 
 impl EventData for Recorded {

@@ -74,6 +74,10 @@ impl Ledger {
         let (blobs, mut state) = (Blobs::of(agent), State::default());
         for event in &agent.session.events_of::<Recorded>(0) {
             match read(event, &blobs) {
+                Ok(Recorded { moved: true, .. }) => {
+                    let loss = Some("the session's folder has changed".to_owned());
+                    state = State { loss, ..State::default() };
+                }
                 Ok(recorded) => {
                     state.count_command(&recorded.entries, recorded.bytes);
                     recorded.entries.iter().for_each(|entry| state.apply(entry));
@@ -114,7 +118,7 @@ impl Ledger {
         let json = serde_json::to_vec(&entries).ok().filter(|json| !fits_inline(json));
         let blob = json.and_then(|json| self.blobs.put(&json).ok());
         entries.retain(|_| blob.is_none());
-        agent.session.append(&Recorded { version: FORMAT, entries, blob, bytes });
+        agent.session.append(&Recorded { version: FORMAT, entries, blob, bytes, moved: false });
         drop(state);
         agent.ctx.emit(&ReviewChanged { uris });
     }

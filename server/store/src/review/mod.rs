@@ -86,8 +86,15 @@ fn record(changed: &FileChanged) {
     }
 }
 
-fn inherit(ctx: &Context, SessionForked { parent, child, .. }: &SessionForked) -> Result<()> {
+fn inherit(
+    ctx: &Context,
+    SessionForked { parent, child, has_moved, .. }: &SessionForked,
+) -> Result<()> {
     let has_changes = child.newest_event::<events::Recorded>().is_some();
+    if has_changes && *has_moved {
+        child.append(&events::Recorded::after_a_move());
+        return Ok(());
+    }
     let store = ctx.lookup::<dyn Persistence>().filter(|_| has_changes);
     store.map_or(Ok(()), |store| blobs::inherit(&*store, parent, child.id()))
 }

@@ -1,6 +1,6 @@
 //! `web_fetch`. Every hop needs the user's leave and a public address.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -39,23 +39,23 @@ pub(super) struct WebFetch {
 }
 
 /// The user allowed a host for the rest of the session.
-#[derive(PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct HostAllowed {
     host: String,
-    /// It counts only in the home that has this mark.
-    home: String,
+    seal: String,
 }
 
 impl EventData for HostAllowed {
     const TYPE: &'static str = "web/host-allowed";
 }
 
+/// With their seals.
 #[derive(Default)]
-struct AllowedHosts(HashSet<HostAllowed>);
+struct AllowedHosts(HashMap<String, String>);
 
 impl Projection for AllowedHosts {
     fn apply(&mut self, event: &SessionEvent) {
-        self.0.extend(event.parse::<HostAllowed>());
+        self.0.extend(event.parse().map(|HostAllowed { host, seal }| (host, seal)));
     }
 }
 
@@ -144,13 +144,11 @@ impl WebFetch {
         let asking = agent.session.local::<Asking>();
         let _alone = asking.0.lock().await;
         let home = agent.ctx.require::<Home>()?;
-        let was_allowed = |home| {
-            let leave = HostAllowed { host: host.clone(), home };
-            agent.session.project(|allowed: &AllowedHosts| allowed.0.contains(&leave))
-        };
+        let grant = format!("fetch {host}");
+        let seal = agent.session.project(|allowed: &AllowedHosts| allowed.0.get(&host).cloned());
         if mode == Some(Mode::DangerFullAccess)
             || lists(&self.allow, url)
-            || home.mark().is_some_and(was_allowed)
+            || seal.is_some_and(|seal| home.has_sealed(agent.id(), &grant, &seal))
         {
             return Ok(());
         }
@@ -161,7 +159,7 @@ impl WebFetch {
             ..ApprovalRequest::default()
         };
         require_approval(call, request).await?;
-        agent.session.append(&HostAllowed { host, home: home.make_mark()? });
+        agent.session.append(&HostAllowed { host, seal: home.seal(agent.id(), &grant)? });
         Ok(())
     }
 
