@@ -3,7 +3,6 @@
 use schemars::SchemaGenerator;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
 use crate::{Empty, editor, interaction, model, plugin, review, session, view};
@@ -13,9 +12,6 @@ pub trait Method: 'static {
     type Params: Serialize + DeserializeOwned + Send + Sync;
     /// `()` for a notification.
     type Result: Serialize + DeserializeOwned + Send;
-
-    /// Defined here so that it is compiled here, for speed; its callers are compiled for size.
-    fn encode(result: &Self::Result) -> serde_json::Result<Box<RawValue>>;
 }
 
 macro_rules! methods {
@@ -28,10 +24,6 @@ macro_rules! methods {
                 const NAME: &'static str = $name;
                 type Params = $params;
                 type Result = $result;
-
-                fn encode(result: &$result) -> serde_json::Result<Box<RawValue>> {
-                    to_raw_value(result)
-                }
             }
         )*)*
 

@@ -12,7 +12,10 @@ fn main() {
     for path in ["bundles", "profiles", START_UP_ORDER] {
         println!("cargo::rerun-if-changed={path}");
     }
-    if variable("PROFILE") == "release" && variable("CARGO_CFG_TARGET_OS") == "linux" {
+    // The script that renews the order must see every function under its own name.
+    println!("cargo::rerun-if-env-changed=DSH_PLAIN_LINK");
+    let is_plain = env::var_os("DSH_PLAIN_LINK").is_some();
+    if !is_plain && variable("PROFILE") == "release" && variable("CARGO_CFG_TARGET_OS") == "linux" {
         let order = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join(START_UP_ORDER);
         // The system maps code 64 KiB at a time, so functions that run together belong together.
         let wishes = [

@@ -8,6 +8,7 @@ SECTIONS { .text.start_up : {
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
   .text._ZN109_$LT$serde..private..de..content..ContentRefDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
+  .text._ZN10serde_json2de21Deserializer$LT$R$GT$11parse_ident17h*
   .text._ZN10serde_json2de21Deserializer$LT$R$GT$18parse_object_colon17h*
   .text._ZN10serde_json2de21Deserializer$LT$R$GT$3end17h*
   .text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_map17h*
@@ -40,7 +41,6 @@ SECTIONS { .text.start_up : {
   .text._ZN73_$LT$indexmap..inner..Core$LT$K$C$V$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
   .text._ZN75_$LT$$u5b$T$u5d$$u20$as$u20$alloc..slice..SpecCloneIntoVec$LT$T$C$A$GT$$GT$10clone_into17h*
   .text._ZN76_$LT$hashbrown..raw..RawTable$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$10clone_from17h*
-  .text._ZN76_$LT$serde_json..raw..BoxedFromString$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
   .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key17h*
   .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN87_$LT$T$u20$as$u20$alloc..slice..$LT$impl$u20$$u5b$T$u5d$$GT$..to_vec_in..ConvertVec$GT$6to_vec17h*
@@ -333,7 +333,6 @@ SECTIONS { .text.start_up : {
   .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
   .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
-  .text._ZN42_$LT$F$u20$as$u20$notify..EventHandler$GT$12handle_event17h*
   .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
   .text._ZN4core3ops8function6FnOnce9call_once17h*
   .text._ZN4core3ptr103drop_in_place$LT$tokio..sync..watch..Receiver$LT$$LP$$RP$$GT$..changed..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -368,7 +367,6 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr44drop_in_place$LT$dsh_core..launch..Flags$GT$17h*
   .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
   .text._ZN4core3ptr46drop_in_place$LT$tokio..time..sleep..Sleep$GT$17h*
-  .text._ZN4core3ptr47drop_in_place$LT$notify_types..event..Event$GT$17h*
   .text._ZN4core3ptr48drop_in_place$LT$dsh..reload..loader..Loader$GT$17h*
   .text._ZN4core3ptr48drop_in_place$LT$dsh..reload..watch..Changes$GT$17h*
   .text._ZN4core3ptr50drop_in_place$LT$tokio..sync..notify..Notified$GT$17h*
@@ -377,7 +375,6 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr53drop_in_place$LT$tokio..runtime..builder..Builder$GT$17h*
   .text._ZN4core3ptr54drop_in_place$LT$tokio..runtime..scheduler..Handle$GT$17h*
   .text._ZN4core3ptr56drop_in_place$LT$tokio..runtime..task..core..Trailer$GT$17h*
-  .text._ZN4core3ptr57drop_in_place$LT$notify_types..event..EventAttributes$GT$17h*
   .text._ZN4core3ptr58drop_in_place$LT$tokio..sync..batch_semaphore..Acquire$GT$17h*
   .text._ZN4core3ptr59drop_in_place$LT$tokio..runtime..park..CachedParkThread$GT$17h*
   .text._ZN4core3ptr60drop_in_place$LT$clap_builder..builder..command..Command$GT$17h*
@@ -403,6 +400,7 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr78drop_in_place$LT$clap_builder..builder..value_parser..PossibleValuesParser$GT$17h*
   .text._ZN4core3ptr78drop_in_place$LT$dsh_kernel..tree..Tree..boot..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr80drop_in_place$LT$dsh_kernel..tree..Tree..update..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+  .text._ZN4core3ptr81drop_in_place$LT$dsh..reload..watch..Changes..of..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr81drop_in_place$LT$dsh_kernel..tree..Tree..dispose..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..command..Command$GT$$GT$17h*
   .text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$17h*
@@ -589,6 +587,7 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr160drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_agent..guidance..goals..GoalRounds$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr160drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_agent..guidance..guards..RunLimits$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr160drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_agent..history..plugin..Compaction$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+  .text._ZN4core3ptr161drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Send$GT$$GT$$GT$17h*
   .text._ZN4core3ptr165drop_in_place$LT$$LT$dsh_agent..history..title..Titles$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr165drop_in_place$LT$$LT$dsh_agent..safety..policy..Policy$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr165drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_agent..delegation..subagents..Delegator$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -603,11 +602,11 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr196drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$alloc..alloc..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
   .text._ZN4core3ptr198drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$$u5b$futures_util..future..maybe_done..MaybeDone$LT$dsh_agent..guidance..shelf..Shelf..stamp..$u7b$$u7b$closure$u7d$$u7d$$GT$$u5d$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr201drop_in_place$LT$futures_util..stream..futures_unordered..task..Task$LT$futures_util..stream..futures_ordered..OrderWrapper$LT$dsh_kernel..fiber..Fiber..dispose..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
-  .text._ZN4core3ptr205drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$$LP$$RP$$C$anyhow..Error$GT$$u2b$core..marker..Send$GT$$GT$$GT$17h*
   .text._ZN4core3ptr209drop_in_place$LT$dsh_kernel..registry..Registry$LT$alloc..sync..Arc$LT$dyn$u20$dsh_core..subagents..SubagentProvider$GT$$GT$..insert$LT$$RF$str$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr212drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$dsh_core..files..fs..FileObserved$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
   .text._ZN4core3ptr213drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$dsh_core..agent..events..TurnEnded$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
   .text._ZN4core3ptr218drop_in_place$LT$dsh_kernel..context..Context..spawn$LT$dsh_agent..context..complete..register..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+  .text._ZN4core3ptr219drop_in_place$LT$$u5b$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$dsh_core..safety..TrustChanged$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$u5d$$GT$17h*
   .text._ZN4core3ptr226drop_in_place$LT$futures_util..stream..futures_unordered..ready_to_run_queue..ReadyToRunQueue$LT$futures_util..stream..futures_ordered..OrderWrapper$LT$dsh_kernel..fiber..Fiber..dispose..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr245drop_in_place$LT$tokio..task..coop..Coop$LT$tokio..sync..watch..Receiver$LT$usize$GT$..wait_for_inner$LT$dsh_agent..context..names..Index..prepare..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
   .text._ZN4core3ptr254drop_in_place$LT$dsh_core..commands..Command..new$LT$dsh_agent..safety..commands..register..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$dsh_agent..safety..commands..register..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -626,7 +625,6 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr38drop_in_place$LT$dsh_kernel..Error$GT$17h*
   .text._ZN4core3ptr393drop_in_place$LT$dsh_kernel..registry..Registry$LT$$LP$alloc..string..String$C$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$dsh_core..agent..Agent$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$core..option..Option$LT$alloc..string..String$GT$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$RP$$GT$..insert$LT$$RF$str$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr417drop_in_place$LT$dsh_kernel..event..$LT$impl$u20$dsh_kernel..context..Context$GT$..on_parallel$LT$dsh_core..files..fs..FileChanged$C$core..future..ready..Ready$LT$core..result..Result$LT$$LP$$RP$$C$anyhow..Error$GT$$GT$$C$$LT$dsh_agent..guidance..instructions..Instructions$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr427drop_in_place$LT$$u5b$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$alloc..sync..Arc$LT$dsh_core..session..sessions..SessionForked$GT$$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$$LP$$RP$$C$anyhow..Error$GT$$u2b$core..marker..Send$GT$$GT$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$u5d$$GT$17h*
   .text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
   .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
   .text._ZN4core3ptr46drop_in_place$LT$dsh_kernel..tree..Planned$GT$17h*
@@ -660,6 +658,7 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$dsh_kernel..fiber..FiberState$GT$$GT$17h*
   .text._ZN4core3ptr77drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$dsh_core..safety..Safety$GT$$GT$17h*
   .text._ZN4core3ptr77drop_in_place$LT$alloc..vec..Vec$LT$dsh_agent..guidance..shelf..Place$GT$$GT$17h*
+  .text._ZN4core3ptr80drop_in_place$LT$alloc..sync..Arc$LT$dsh_agent..turn..retry..RetryPolicy$GT$$GT$17h*
   .text._ZN4core3ptr81drop_in_place$LT$dsh_agent..context..names..list..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr84drop_in_place$LT$alloc..sync..Arc$LT$dsh_core..session..title..SessionTitles$GT$$GT$17h*
   .text._ZN4core3ptr84drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$dsh_core..interaction..Approval$GT$$GT$17h*
@@ -769,7 +768,6 @@ SECTIONS { .text.start_up : {
   .text._ZN8dsh_core6prompt12SystemPrompt4fact17h*
   .text._ZN8dsh_core7session3log7Session12newest_event17h*
   .text._ZN8dsh_core7session3log7Session5local17h*
-  .text._ZN8dsh_core7session3log7Session6newest17h*
   .text._ZN8dsh_core8commands7Command3new17h*
   .text._ZN8dsh_core8commands7Command9arguments17h*
   .text._ZN8schemars17json_schema_impls4core80_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$core..option..Option$LT$T$GT$$GT$11json_schema17h*
@@ -806,6 +804,7 @@ SECTIONS { .text.start_up : {
   .text._ZN9dsh_agent10delegation9subagents6record8register28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN9dsh_agent6safety5files8register17h*
   .text._ZN9dsh_agent6safety6config6Config5check17h*
+  .text._ZN9dsh_agent6safety7choices7Choices2of17h*
   .text._ZN9dsh_agent6safety8commands8register17h*
   .text._ZN9dsh_agent6safety8commands8register28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN9dsh_agent7context14before_prompts17h*
@@ -841,6 +840,7 @@ SECTIONS { .text.start_up : {
   .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
 )
 *.dsh_core.*(
+  .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXs_NtNtCsgEmfK2I1SDS_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match*
   .text._RNvXsl_NtCsjrHSEGnQ3l9_3std4pathNtB5_10ComponentsNtNtCsgEmfK2I1SDS_4core3cmp9PartialEq2eq*
@@ -906,6 +906,7 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr54drop_in_place$LT$dsh_core..llm..adapter..ModelInfo$GT$17h*
   .text._ZN4core3ptr55drop_in_place$LT$$u5b$serde_json..value..Value$u5d$$GT$17h*
   .text._ZN4core3ptr57drop_in_place$LT$dsh_core..conversation..Conversation$GT$17h*
+  .text._ZN4core3ptr58drop_in_place$LT$dsh_core..session..sessions..Sessions$GT$17h*
   .text._ZN4core3ptr59drop_in_place$LT$ignore..incremental..IncrementalIgnore$GT$17h*
   .text._ZN4core3ptr60drop_in_place$LT$tokio..sync..watch..Sender$LT$usize$GT$$GT$17h*
   .text._ZN4core3ptr63drop_in_place$LT$alloc..sync..Arc$LT$dsh_core..llm..Llm$GT$$GT$17h*
@@ -930,7 +931,6 @@ SECTIONS { .text.start_up : {
   .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6insert17h*
   .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
   .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$15bulk_steal_left17h*
-  .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$16bulk_steal_right17h*
   .text._ZN5alloc11collections5btree6remove259_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$14remove_leaf_kv17h*
   .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
   .text._ZN5tokio7runtime4task3raw4poll17h*
@@ -943,6 +943,7 @@ SECTIONS { .text.start_up : {
   .text._ZN80_$LT$dsh_core..agent..registry..Agents$u20$as$u20$dsh_kernel..plugin..Plugin$GT$5apply28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN8dsh_core12conversation12Conversation4view17h*
   .text._ZN8dsh_core12conversation12Conversation5state17h*
+  .text._ZN8dsh_core12conversation12Conversation7view_of17h*
   .text._ZN8dsh_core12conversation4view4View4page17h*
   .text._ZN8dsh_core12conversation4view4View9of_newest17h*
   .text._ZN8dsh_core12conversation5nodes5Nodes4page17h*
@@ -986,7 +987,7 @@ SECTIONS { .text.start_up : {
   .text._ZN8dsh_core7session3log7Session6events17h*
   .text._ZN8dsh_core7session5title13SessionTitles8register17h*
   .text._ZN8dsh_core7session7history7History6derive17h*
-  .text._ZN8dsh_core7session7history8timeline17h*
+  .text._ZN8dsh_core7session8parallel18expect_allocations17h*
   .text._ZN8dsh_core7session8parallel8in_parts28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN8dsh_core7session8sessions10new_header17h*
   .text._ZN8dsh_core7session8sessions8Sessions5store17h*
@@ -1204,11 +1205,9 @@ SECTIONS { .text.start_up : {
   .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$6insert17h*
   .text._ZN5alloc11collections5btree4node214Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10insert_fit17h*
   .text._ZN5alloc11collections5btree4node214Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$$C$alloc..collections..btree..node..marker..Edge$GT$6insert17h*
-  .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$15bulk_steal_left17h*
   .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$25merge_tracking_child_edge17h*
   .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$8do_merge17h*
   .text._ZN5alloc11collections5btree6remove259_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$14remove_leaf_kv17h*
-  .text._ZN5alloc11collections5btree6remove263_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$18remove_internal_kv17h*
   .text._ZN5alloc11collections5btree6remove269_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$18remove_kv_tracking17h*
   .text._ZN5alloc11collections5btree6search91_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$Type$GT$$GT$14find_key_index17h*
   .text._ZN5alloc11collections5btree8navigate263_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Dying$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$$GT$16deallocating_end17h*
@@ -1346,7 +1345,6 @@ SECTIONS { .text.start_up : {
   .text._ZN10serde_core2de5impls82_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$11deserialize17h*
   .text._ZN10serde_core2de9MapAccess10next_value17h*
   .text._ZN10serde_json5value2de87_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..value..Value$GT$18deserialize_struct17h*
-  .text._ZN115_$LT$core..iter..adapters..filter_map..FilterMap$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
   .text._ZN19serde_path_to_error2de107_$LT$impl$u20$serde_core..de..VariantAccess$u20$for$u20$serde_path_to_error..wrap..WrapVariant$LT$X$GT$$GT$12unit_variant17h*
   .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$10visit_enum17h*
   .text._ZN36_$LT$T$u20$as$u20$core..any..Any$GT$7type_id17h*
@@ -1355,18 +1353,17 @@ SECTIONS { .text.start_up : {
   .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
   .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
   .text._ZN4core3ops8function6FnOnce9call_once17h*
-  .text._ZN4core3ptr102drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dsh_protocol..events..SessionEvent$GT$$GT$$GT$17h*
-  .text._ZN4core3ptr110drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$dsh_models..meter..Spent$GT$$GT$17h*
+  .text._ZN4core3ptr126drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$$LP$dsh_models..meter..Spent$C$usize$RP$$GT$$GT$17h*
   .text._ZN4core3ptr129drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$dsh_models..route..config..ModelSpec$GT$$GT$17h*
+  .text._ZN4core3ptr129drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$std..thread..scoped..ScopedJoinHandle$LT$dsh_models..meter..Spent$GT$$GT$$GT$17h*
   .text._ZN4core3ptr148drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_models..replay..Replay$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr150drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_models..route..HttpRoute$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr151drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_models..meter..ModelMeter$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr153drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$std..thread..scoped..ScopedJoinHandle$LT$alloc..vec..Vec$LT$dsh_models..meter..Charge$GT$$GT$$GT$$GT$17h*
-  .text._ZN4core3ptr154drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$alloc..vec..into_iter..IntoIter$LT$alloc..vec..Vec$LT$dsh_models..meter..Charge$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr157drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$core..option..Option$LT$dsh_models..route..config..ModelSpec$GT$$GT$$GT$17h*
   .text._ZN4core3ptr213drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$dsh_core..agent..events..TurnEnded$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
   .text._ZN4core3ptr290drop_in_place$LT$dsh_core..commands..Command..new$LT$dsh_models..replay..Replay..run..$u7b$$u7b$closure$u7d$$u7d$$C$$LT$dsh_models..replay..Replay$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr346drop_in_place$LT$dsh_kernel..registry..Registry$LT$alloc..sync..Arc$LT$dyn$u20$core..any..Any$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$C$$LP$i32$C$alloc..sync..Arc$LT$$u5b$usize$u5d$$GT$$C$u64$RP$$GT$..insert$LT$$LP$i32$C$alloc..sync..Arc$LT$$u5b$usize$u5d$$GT$$C$u64$RP$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+  .text._ZN4core3ptr349drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$$LP$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$dsh_core..agent..Agent$C$$RF$mut$u20$dsh_protocol..view..SessionState$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$C$alloc..string..String$RP$$GT$$GT$17h*
   .text._ZN4core3ptr364drop_in_place$LT$dsh_kernel..registry..Registry$LT$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$dsh_core..agent..Agent$C$$RF$mut$u20$dsh_protocol..view..SessionState$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$..insert$LT$$RF$str$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
   .text._ZN4core3ptr468drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$dsh_core..agent..events..PreStep$C$dsh_kernel..event..Next$LT$dsh_core..agent..events..PreStep$GT$$RP$$GT$$u2b$Output$u20$$u3d$$u20$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$dsh_core..agent..events..Entry$C$anyhow..Error$GT$$u2b$core..marker..Send$GT$$GT$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
@@ -1374,6 +1371,8 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr49drop_in_place$LT$dsh_models..route..HttpRoute$GT$17h*
   .text._ZN4core3ptr49drop_in_place$LT$http..header..map..HeaderMap$GT$17h*
   .text._ZN4core3ptr50drop_in_place$LT$dsh_models..route..RouteState$GT$17h*
+  .text._ZN4core3ptr55drop_in_place$LT$$u5b$dsh_models..meter..Spent$u5d$$GT$17h*
+  .text._ZN4core3ptr56drop_in_place$LT$dsh_models..route..catalog..Catalog$GT$17h*
   .text._ZN4core3ptr59drop_in_place$LT$dsh_models..route..config..RouteConfig$GT$17h*
   .text._ZN4core3ptr93drop_in_place$LT$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
   .text._ZN4core3ptr96drop_in_place$LT$$u5b$http..header..map..Bucket$LT$http..header..value..HeaderValue$GT$$u5d$$GT$17h*
@@ -1387,6 +1386,7 @@ SECTIONS { .text.start_up : {
   .text._ZN65_$LT$serde_json..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
   .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
   .text._ZN76_$LT$dsh_models..meter..ModelMeter$u20$as$u20$dsh_kernel..plugin..Plugin$GT$5apply28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
+  .text._ZN79_$LT$dsh_models..meter..Spent$u20$as$u20$dsh_core..session..log..Projection$GT$9apply_all17h*
   .text._ZN81_$LT$dsh_models..route..config..RouteConfig$u20$as$u20$core..default..Default$GT$7default17h*
   .text._ZN83_$LT$dsh_models..replay..Replay$u20$as$u20$dsh_core..llm..adapter..ModelAdapter$GT$8priority17h*
   .text._ZN83_$LT$dsh_models..replay..Replay$u20$as$u20$dsh_core..llm..adapter..ModelAdapter$GT$8provider17h*
@@ -1397,7 +1397,6 @@ SECTIONS { .text.start_up : {
   .text._ZN85_$LT$dsh_models..route..HttpRoute$u20$as$u20$dsh_core..llm..adapter..ModelAdapter$GT$8provider17h*
   .text._ZN89_$LT$serde_path_to_error..de..MapAccess$LT$X$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h*
   .text._ZN89_$LT$serde_path_to_error..de..MapAccess$LT$X$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
-  .text._ZN8dsh_core7session8parallel8in_parts28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$11insert_full17h*
   .text._ZN8indexmap5inner17Core$LT$K$C$V$GT$10push_entry17h*
   .text._ZN97_$LT$serde_path_to_error..de..TrackedSeed$LT$X$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h*
@@ -1457,7 +1456,6 @@ SECTIONS { .text.start_up : {
   .text._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
   .text._ZN10serde_core3ser5impls86_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$core..option..Option$LT$T$GT$$GT$9serialize17h*
   .text._ZN10serde_json2de10from_trait17h*
-  .text._ZN10serde_json2de21Deserializer$LT$R$GT$21deserialize_raw_value17h*
   .text._ZN10serde_json3raw12to_raw_value17h*
   .text._ZN10serde_json3ser18format_escaped_str17h*
   .text._ZN10serde_json3ser27format_escaped_str_contents17h*
@@ -1517,7 +1515,6 @@ SECTIONS { .text.start_up : {
   .text._ZN175_$LT$serde_json..value..de..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$serde_json..value..Value$GT$..deserialize..ValueVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_map17h*
   .text._ZN191_$LT$dsh_protocol..session.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$dsh_protocol..session..Capabilities$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
   .text._ZN195_$LT$dsh_protocol..session.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$dsh_protocol..session..NewSessionParams$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-  .text._ZN195_$LT$serde_json..raw..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$GT$..deserialize..BoxedVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_map17h*
   .text._ZN19serde_path_to_error2de11deserialize17h*
   .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$10visit_some17h*
   .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$9visit_map17h*
@@ -1525,6 +1522,7 @@ SECTIONS { .text.start_up : {
   .text._ZN36_$LT$T$u20$as$u20$core..any..Any$GT$7type_id17h*
   .text._ZN3std2io5Write9write_all17h*
   .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
+  .text._ZN48_$LT$T$u20$as$u20$http..extensions..AnyClone$GT$6as_any17h*
   .text._ZN48_$LT$T$u20$as$u20$http..extensions..AnyClone$GT$9clone_box17h*
   .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
   .text._ZN4core3ops8function6FnOnce9call_once17h*
@@ -1546,16 +1544,15 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr112drop_in_place$LT$$LP$alloc..string..String$C$alloc..sync..Arc$LT$dsh_rpc..subscription..Subscription$GT$$RP$$GT$17h*
   .text._ZN4core3ptr112drop_in_place$LT$core..option..Option$LT$lsp_types..linked_editing..LinkedEditingRangeServerCapabilities$GT$$GT$17h*
   .text._ZN4core3ptr1139drop_in_place$LT$tokio..runtime..task..core..Cell$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dsh_kernel..context..Context..spawn$LT$dsh_core..launch..Launch..open_door$LT$dsh_rpc..stdio..serve_stdio$LT$$LT$dsh_rpc..stdio..StdioServer$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$$LT$dsh_rpc..stdio..StdioServer$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$dsh_rpc..stdio..serve_stdio$LT$$LT$dsh_rpc..stdio..StdioServer$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$$LT$dsh_rpc..stdio..StdioServer$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..multi_thread..handle..Handle$GT$$GT$$GT$17h*
-  .text._ZN4core3ptr114drop_in_place$LT$jsonrpsee_types..response..Response$LT$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$GT$$GT$17h*
   .text._ZN4core3ptr114drop_in_place$LT$tokio..sync..watch..Sender$LT$core..option..Option$LT$dsh_core..launch..ConfigProblem$GT$$GT$$GT$17h*
   .text._ZN4core3ptr116drop_in_place$LT$alloc..vec..Vec$LT$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$$GT$17h*
   .text._ZN4core3ptr116drop_in_place$LT$tokio..sync..watch..Receiver$LT$core..option..Option$LT$dsh_core..launch..ConfigProblem$GT$$GT$$GT$17h*
   .text._ZN4core3ptr117drop_in_place$LT$dsh_wire..connection..dispatch$LT$dsh_rpc..dispatch..Dispatcher$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr117drop_in_place$LT$tokio..sync..mpsc..bounded..Sender$LT$bytes..bytes..Bytes$GT$..send..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+  .text._ZN4core3ptr118drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
   .text._ZN4core3ptr118drop_in_place$LT$core..option..Option$LT$lsp_types..file_operations..WorkspaceFileOperationsServerCapabilities$GT$$GT$17h*
   .text._ZN4core3ptr120drop_in_place$LT$tokio..sync..watch..Receiver$LT$dsh_core..agent..Activity$GT$..changed..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr121drop_in_place$LT$dsh_core..agent..driver..$LT$impl$u20$dsh_core..agent..Agent$GT$..drive..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr121drop_in_place$LT$jsonrpsee_types..response..ResponsePayload$LT$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$GT$$GT$17h*
   .text._ZN4core3ptr121drop_in_place$LT$tokio_util..codec..framed_read..FramedRead$LT$tokio..io..stdin..Stdin$C$dsh_wire..framing..Codec$GT$$GT$17h*
   .text._ZN4core3ptr125drop_in_place$LT$tokio_util..codec..framed_write..FramedWrite$LT$tokio..io..stdout..Stdout$C$dsh_wire..framing..Codec$GT$$GT$17h*
   .text._ZN4core3ptr126drop_in_place$LT$dsh_wire..connection..Connection..serve$LT$dsh_rpc..dispatch..Dispatcher$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -1565,7 +1562,6 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr129drop_in_place$LT$core..result..Result$LT$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$C$dsh_wire..message..RpcError$GT$$GT$17h*
   .text._ZN4core3ptr130drop_in_place$LT$core..option..Option$LT$lsp_types..OneOf$LT$bool$C$lsp_types..inlay_hint..InlayHintServerCapabilities$GT$$GT$$GT$17h*
   .text._ZN4core3ptr132drop_in_place$LT$tokio..sync..mutex..Mutex$LT$$LP$$RP$$GT$..lock_owned..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr133drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$hyper..rt..timer..Sleep$u2b$Output$u20$$u3d$$u20$$LP$$RP$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr135drop_in_place$LT$$LT$dsh_rpc..lsp..backend..Backend$u20$as$u20$tower_lsp..LanguageServer$GT$..shutdown..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr136drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dyn$u20$core..any..Any$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$$GT$17h*
   .text._ZN4core3ptr137drop_in_place$LT$$LT$dsh_rpc..lsp..backend..Backend$u20$as$u20$tower_lsp..LanguageServer$GT$..initialize..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -1588,7 +1584,9 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr188drop_in_place$LT$$LT$dsh_rpc..stdio..StdioServer$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr190drop_in_place$LT$dsh_kernel..context..Context..spawn$LT$dsh_rpc..config_diagnostics..publish_to..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr193drop_in_place$LT$dsh_kernel..context..Context..spawn$LT$dsh_rpc..subscription..Subscription..start..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+  .text._ZN4core3ptr194drop_in_place$LT$jsonrpsee_core..server..rpc_module..Methods..call$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$C$$LP$$RP$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr196drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$alloc..alloc..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+  .text._ZN4core3ptr205drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$$LP$$RP$$C$anyhow..Error$GT$$u2b$core..marker..Send$GT$$GT$$GT$17h*
   .text._ZN4core3ptr208drop_in_place$LT$tokio..sync..mpsc..chan..Rx$LT$$LP$dsh_wire..message..Incoming$C$core..option..Option$LT$tokio..sync..semaphore..OwnedSemaphorePermit$GT$$RP$$C$tokio..sync..mpsc..unbounded..Semaphore$GT$$GT$17h*
   .text._ZN4core3ptr208drop_in_place$LT$tokio..sync..mpsc..chan..Tx$LT$$LP$dsh_wire..message..Incoming$C$core..option..Option$LT$tokio..sync..semaphore..OwnedSemaphorePermit$GT$$RP$$C$tokio..sync..mpsc..unbounded..Semaphore$GT$$GT$17h*
   .text._ZN4core3ptr209drop_in_place$LT$dsh_rpc..methods..Table..on$LT$dsh_protocol..methods..NewSession$C$dsh_rpc..methods..session..new..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -1597,14 +1595,11 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr210drop_in_place$LT$tokio..sync..mpsc..chan..Chan$LT$$LP$dsh_wire..message..Incoming$C$core..option..Option$LT$tokio..sync..semaphore..OwnedSemaphorePermit$GT$$RP$$C$tokio..sync..mpsc..unbounded..Semaphore$GT$$GT$17h*
   .text._ZN4core3ptr222drop_in_place$LT$$LP$$RF$str$C$tower..util..boxed..sync..BoxService$LT$tower_lsp..jsonrpc..request..Request$C$core..option..Option$LT$tower_lsp..jsonrpc..response..Response$GT$$C$tower_lsp..service..ExitedError$GT$$RP$$GT$17h*
   .text._ZN4core3ptr222drop_in_place$LT$dsh_kernel..context..Context..spawn$LT$dsh_core..agent..driver..$LT$impl$u20$dsh_core..agent..Agent$GT$..drive..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr224drop_in_place$LT$dsh_kernel..event..$LT$impl$u20$dsh_kernel..context..Context$GT$..parallel$LT$dsh_core..commands..CommandsWanted$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr228drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..ops..function..FnMut$LT$$LP$$RP$$GT$$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
   .text._ZN4core3ptr230drop_in_place$LT$tokio_util..sync..cancellation_token..CancellationToken..run_until_cancelled$LT$tokio..sync..mpsc..bounded..Sender$LT$bytes..bytes..Bytes$GT$..send..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr231drop_in_place$LT$tokio..runtime..task..core..Stage$LT$dsh_kernel..context..Context..spawn$LT$dsh_rpc..config_diagnostics..publish_to..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-  .text._ZN4core3ptr232drop_in_place$LT$$u5b$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$dsh_core..session..sessions..SessionDeleted$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$u5d$$GT$17h*
+  .text._ZN4core3ptr232drop_in_place$LT$dsh_kernel..event..$LT$impl$u20$dsh_kernel..context..Context$GT$..parallel$LT$dsh_core..session..sessions..SessionForked$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr233drop_in_place$LT$tokio..task..coop..Coop$LT$tokio..sync..watch..Receiver$LT$u64$GT$..wait_for_inner$LT$dsh_wire..peer..Peer..caught_up..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
   .text._ZN4core3ptr234drop_in_place$LT$tokio..runtime..task..core..Stage$LT$dsh_kernel..context..Context..spawn$LT$dsh_rpc..subscription..Subscription..start..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-  .text._ZN4core3ptr236drop_in_place$LT$jsonrpsee_core..server..rpc_module..Methods..call$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$C$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr252drop_in_place$LT$tokio..task..coop..Coop$LT$tokio..sync..watch..Receiver$LT$dsh_core..agent..Activity$GT$..wait_for_inner$LT$dsh_core..agent..Agent..idle..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
   .text._ZN4core3ptr255drop_in_place$LT$futures_util..future..future..catch_unwind..CatchUnwind$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$$LT$dsh_rpc..dispatch..Dispatcher$u20$as$u20$dsh_wire..connection..Handler$GT$..notification..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr263drop_in_place$LT$tokio..runtime..task..core..Stage$LT$dsh_kernel..context..Context..spawn$LT$dsh_core..agent..driver..$LT$impl$u20$dsh_core..agent..Agent$GT$..drive..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
@@ -1615,28 +1610,31 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr323drop_in_place$LT$futures_util..abortable..Abortable$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$core..option..Option$LT$tower_lsp..jsonrpc..response..Response$GT$$C$tower_lsp..service..ExitedError$GT$$u2b$core..marker..Send$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr335drop_in_place$LT$$LP$dsh_core..session..log..Session..reached..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..sync..watch..Receiver$LT$dsh_core..agent..Activity$GT$..changed..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..sync..notify..Notified$C$tokio..sync..notify..Notified$C$dsh_kernel..context..Context..disposing..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
   .text._ZN4core3ptr338drop_in_place$LT$futures_util..future..join_all..JoinAll$LT$dsh_kernel..contain$LT$$LP$$RP$$C$dsh_kernel..event..$LT$impl$u20$dsh_kernel..context..Context$GT$..parallel$LT$dsh_core..commands..CommandsWanted$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-  .text._ZN4core3ptr342drop_in_place$LT$futures_util..future..maybe_done..MaybeDone$LT$dsh_kernel..contain$LT$$LP$$RP$$C$dsh_kernel..event..$LT$impl$u20$dsh_kernel..context..Context$GT$..parallel$LT$dsh_core..commands..CommandsWanted$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
   .text._ZN4core3ptr344drop_in_place$LT$tokio..runtime..task..core..Cell$LT$dsh_kernel..context..Context..spawn$LT$dsh_core..agent..driver..$LT$impl$u20$dsh_core..agent..Agent$GT$..drive..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..multi_thread..handle..Handle$GT$$GT$$GT$17h*
   .text._ZN4core3ptr346drop_in_place$LT$dsh_kernel..registry..Registry$LT$alloc..sync..Arc$LT$dyn$u20$core..any..Any$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$C$$LP$i32$C$alloc..sync..Arc$LT$$u5b$usize$u5d$$GT$$C$u64$RP$$GT$..insert$LT$$LP$i32$C$alloc..sync..Arc$LT$$u5b$usize$u5d$$GT$$C$u64$RP$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+  .text._ZN4core3ptr350drop_in_place$LT$futures_util..future..maybe_done..MaybeDone$LT$dsh_kernel..contain$LT$$LP$$RP$$C$dsh_kernel..event..$LT$impl$u20$dsh_kernel..context..Context$GT$..parallel$LT$dsh_core..session..sessions..SessionForked$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
   .text._ZN4core3ptr351drop_in_place$LT$$LP$dsh_wire..connection..Connection..serve$LT$dsh_rpc..dispatch..Dispatcher$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$dsh_wire..connection..dispatch$LT$dsh_rpc..dispatch..Dispatcher$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$dsh_wire..peer..Peer..closed..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
   .text._ZN4core3ptr351drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$core..option..IntoIter$LT$alloc..vec..Vec$LT$lsp_types..workspace_folders..WorkspaceFolder$GT$$GT$$GT$$C$$LT$dsh_rpc..lsp..backend..Backend$u20$as$u20$tower_lsp..LanguageServer$GT$..initialize..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-  .text._ZN4core3ptr352drop_in_place$LT$$u5b$futures_util..future..maybe_done..MaybeDone$LT$dsh_kernel..contain$LT$$LP$$RP$$C$dsh_kernel..event..$LT$impl$u20$dsh_kernel..context..Context$GT$..parallel$LT$dsh_core..commands..CommandsWanted$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$u5d$$GT$17h*
   .text._ZN4core3ptr359drop_in_place$LT$futures_util..future..future..flatten..Flatten$LT$futures_util..future..future..Map$LT$dsh_wire..peer..Peer..closed..$u7b$$u7b$closure$u7d$$u7d$$C$dsh_wire..connection..Connection..serve$LT$dsh_rpc..acp..Methods$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..time..sleep..Sleep$GT$$GT$17h*
+  .text._ZN4core3ptr360drop_in_place$LT$$u5b$futures_util..future..maybe_done..MaybeDone$LT$dsh_kernel..contain$LT$$LP$$RP$$C$dsh_kernel..event..$LT$impl$u20$dsh_kernel..context..Context$GT$..parallel$LT$dsh_core..session..sessions..SessionForked$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$u5d$$GT$17h*
   .text._ZN4core3ptr373drop_in_place$LT$$LP$dsh_wire..connection..write..$u7b$$u7b$closure$u7d$$u7d$$C$futures_util..future..future..Then$LT$dsh_wire..peer..Peer..closed..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..time..sleep..Sleep$C$dsh_wire..connection..Connection..serve$LT$dsh_rpc..acp..Methods$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$RP$$GT$17h*
   .text._ZN4core3ptr388drop_in_place$LT$$LP$tokio..future..maybe_done..MaybeDone$LT$dsh_wire..connection..Connection..serve$LT$dsh_rpc..dispatch..Dispatcher$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..future..maybe_done..MaybeDone$LT$dsh_wire..connection..Connection..serve$LT$dsh_rpc..dispatch..Dispatcher$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$RP$$GT$17h*
   .text._ZN4core3ptr38drop_in_place$LT$dsh_kernel..Error$GT$17h*
   .text._ZN4core3ptr38drop_in_place$LT$dsh_rpc..lsp..Lsp$GT$17h*
   .text._ZN4core3ptr392drop_in_place$LT$dsh_core..commands..Command..new$LT$$LT$dsh_rpc..web..WebCommand$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$$LT$dsh_rpc..web..WebCommand$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr399drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$$u5b$futures_util..future..maybe_done..MaybeDone$LT$dsh_kernel..contain$LT$$LP$$RP$$C$dsh_kernel..event..$LT$impl$u20$dsh_kernel..context..Context$GT$..parallel$LT$dsh_core..commands..CommandsWanted$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$u5d$$GT$$GT$$GT$17h*
+  .text._ZN4core3ptr399drop_in_place$LT$futures_util..future..future..map..Map$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$C$dsh_wire..message..RpcError$GT$$u2b$core..marker..Send$GT$$GT$$C$dsh_rpc..methods..Table..on_any..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+  .text._ZN4core3ptr407drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$$u5b$futures_util..future..maybe_done..MaybeDone$LT$dsh_kernel..contain$LT$$LP$$RP$$C$dsh_kernel..event..$LT$impl$u20$dsh_kernel..context..Context$GT$..parallel$LT$dsh_core..session..sessions..SessionForked$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$u5d$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr409drop_in_place$LT$$LT$tower_lsp..service..layers..InitializeService$LT$tower_lsp..jsonrpc..router..MethodHandler$LT$$LP$lsp_types..InitializeParams$C$$RP$$C$core..result..Result$LT$lsp_types..InitializeResult$C$tower_lsp..jsonrpc..error..Error$GT$$C$tower_lsp..service..ExitedError$GT$$GT$$u20$as$u20$tower_service..Service$LT$tower_lsp..jsonrpc..request..Request$GT$$GT$..call..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr413drop_in_place$LT$tower_lsp..jsonrpc..router..Router$LT$dsh_rpc..lsp..backend..Backend$C$tower_lsp..service..ExitedError$GT$..method$LT$$LP$lsp_types..InitializedParams$C$$RP$$C$$LP$$RP$$C$tower_lsp..generated..register_lsp_methods..initialized$LT$dsh_rpc..lsp..backend..Backend$GT$$C$tower_lsp..service..layers..Normal$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr422drop_in_place$LT$dsh_rpc..stdio..serve_stdio$LT$$LT$dsh_rpc..stdio..StdioServer$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$$LT$dsh_rpc..stdio..StdioServer$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+  .text._ZN4core3ptr427drop_in_place$LT$$u5b$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$alloc..sync..Arc$LT$dsh_core..session..sessions..SessionForked$GT$$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$$LP$$RP$$C$anyhow..Error$GT$$u2b$core..marker..Send$GT$$GT$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$u5d$$GT$17h*
   .text._ZN4core3ptr44drop_in_place$LT$dsh_core..launch..Flags$GT$17h*
   .text._ZN4core3ptr44drop_in_place$LT$dsh_rpc..client..Client$GT$17h*
   .text._ZN4core3ptr44drop_in_place$LT$dsh_rpc..methods..Table$GT$17h*
   .text._ZN4core3ptr44drop_in_place$LT$tokio..io..stdin..Stdin$GT$17h*
   .text._ZN4core3ptr454drop_in_place$LT$futures_util..future..future..Map$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Send$GT$$GT$$C$$LT$tower_lsp..jsonrpc..router..MethodHandler$LT$$LP$lsp_types..CancelParams$C$$RP$$C$$LP$$RP$$C$tower_lsp..service..ExitedError$GT$$u20$as$u20$tower_service..Service$LT$tower_lsp..jsonrpc..request..Request$GT$$GT$..call..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
   .text._ZN4core3ptr459drop_in_place$LT$futures_util..future..future..map..Map$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Send$GT$$GT$$C$$LT$tower_lsp..jsonrpc..router..MethodHandler$LT$$LP$lsp_types..CancelParams$C$$RP$$C$$LP$$RP$$C$tower_lsp..service..ExitedError$GT$$u20$as$u20$tower_service..Service$LT$tower_lsp..jsonrpc..request..Request$GT$$GT$..call..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+  .text._ZN4core3ptr45drop_in_place$LT$dsh_rpc..methods..Answer$GT$17h*
   .text._ZN4core3ptr45drop_in_place$LT$serde_json..error..Error$GT$17h*
   .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
   .text._ZN4core3ptr46drop_in_place$LT$tokio..io..stdout..Stdout$GT$17h*
@@ -1677,15 +1675,16 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h*
   .text._ZN4core3ptr65drop_in_place$LT$tokio..sync..semaphore..OwnedSemaphorePermit$GT$17h*
   .text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$dsh_protocol..view..Node$GT$$GT$17h*
+  .text._ZN4core3ptr694drop_in_place$LT$jsonrpsee_core..server..rpc_module..RpcModule$LT$alloc..sync..Arc$LT$dsh_rpc..client..Client$GT$$GT$..register_async_method$LT$core..result..Result$LT$$LP$$RP$$C$jsonrpsee_types..error..ErrorObject$GT$$C$dsh_rpc..methods..Table..on_any..$u7b$$u7b$closure$u7d$$u7d$$C$futures_util..future..future..Map$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$C$dsh_wire..message..RpcError$GT$$u2b$core..marker..Send$GT$$GT$$C$dsh_rpc..methods..Table..on_any..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr69drop_in_place$LT$tower_lsp..service..client..socket..ClientSocket$GT$17h*
   .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$dsh_protocol..view..ViewOp$GT$$GT$17h*
   .text._ZN4core3ptr70drop_in_place$LT$core..option..Option$LT$lsp_types..ServerInfo$GT$$GT$17h*
   .text._ZN4core3ptr70drop_in_place$LT$core..option..Option$LT$tokio..runtime..Timer$GT$$GT$17h*
   .text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$dsh_protocol..view..Control$GT$$GT$17h*
+  .text._ZN4core3ptr723drop_in_place$LT$jsonrpsee_core..server..rpc_module..RpcModule$LT$alloc..sync..Arc$LT$dsh_rpc..client..Client$GT$$GT$..register_async_method$LT$core..result..Result$LT$$LP$$RP$$C$jsonrpsee_types..error..ErrorObject$GT$$C$dsh_rpc..methods..Table..on_any..$u7b$$u7b$closure$u7d$$u7d$$C$futures_util..future..future..Map$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$C$dsh_wire..message..RpcError$GT$$u2b$core..marker..Send$GT$$GT$$C$dsh_rpc..methods..Table..on_any..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+  .text._ZN4core3ptr72drop_in_place$LT$jsonrpsee_types..response..Response$LT$$LP$$RP$$GT$$GT$17h*
   .text._ZN4core3ptr72drop_in_place$LT$tokio..sync..mutex..OwnedMutexGuard$LT$$LP$$RP$$GT$$GT$17h*
-  .text._ZN4core3ptr736drop_in_place$LT$jsonrpsee_core..server..rpc_module..RpcModule$LT$alloc..sync..Arc$LT$dsh_rpc..client..Client$GT$$GT$..register_async_method$LT$core..result..Result$LT$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$C$jsonrpsee_types..error..ErrorObject$GT$$C$dsh_rpc..methods..Table..on_any..$u7b$$u7b$closure$u7d$$u7d$$C$futures_util..future..future..Map$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$C$dsh_wire..message..RpcError$GT$$u2b$core..marker..Send$GT$$GT$$C$dsh_rpc..methods..Table..on_any..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr752drop_in_place$LT$futures_util..future..either..Either$LT$tower_lsp..service..pending..Pending..execute$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$core..option..Option$LT$tower_lsp..jsonrpc..response..Response$GT$$C$tower_lsp..service..ExitedError$GT$$u2b$core..marker..Send$GT$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$tower_lsp..service..pending..Pending..execute$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$core..option..Option$LT$tower_lsp..jsonrpc..response..Response$GT$$C$tower_lsp..service..ExitedError$GT$$u2b$core..marker..Send$GT$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-  .text._ZN4core3ptr765drop_in_place$LT$jsonrpsee_core..server..rpc_module..RpcModule$LT$alloc..sync..Arc$LT$dsh_rpc..client..Client$GT$$GT$..register_async_method$LT$core..result..Result$LT$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$C$jsonrpsee_types..error..ErrorObject$GT$$C$dsh_rpc..methods..Table..on_any..$u7b$$u7b$closure$u7d$$u7d$$C$futures_util..future..future..Map$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$C$dsh_wire..message..RpcError$GT$$u2b$core..marker..Send$GT$$GT$$C$dsh_rpc..methods..Table..on_any..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr76drop_in_place$LT$dsh_rpc..lsp..Lsp..request..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr76drop_in_place$LT$dsh_wire..connection..read..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr76drop_in_place$LT$dsh_wire..peer..Peer..send..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -1724,6 +1723,7 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr98drop_in_place$LT$dsh_core..agent..registry..Agents..bring_to_life..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core4hash11BuildHasher8hash_one17h*
   .text._ZN4core5slice4sort6shared9smallsort11insert_tail17h*
+  .text._ZN4http10extensions10Extensions3get17h*
   .text._ZN4http10extensions10Extensions6insert17h*
   .text._ZN57_$LT$T$u20$as$u20$futures_util..fns..FnOnce1$LT$A$GT$$GT$9call_once17h*
   .text._ZN5alloc11collections5btree3fix178_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Owned$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$$GT$29fix_right_border_of_plentiful17h*
@@ -1807,7 +1807,6 @@ SECTIONS { .text.start_up : {
   .text._ZN62_$LT$dsh_core..launch..Flags$u20$as$u20$core..clone..Clone$GT$5clone17h*
   .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
   .text._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
-  .text._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$17end_raw_buffering17h*
   .text._ZN6anyhow5error11object_drop17h*
   .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN71_$LT$$LP$P$C$$RP$$u20$as$u20$tower_lsp..jsonrpc..router..FromParams$GT$11from_params17h*
@@ -1859,7 +1858,6 @@ SECTIONS { .text.start_up : {
   .text._ZN84_$LT$tokio..sync..mpsc..chan..Chan$LT$T$C$S$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN86_$LT$dashmap..DashMap$LT$K$C$V$C$S$GT$$u20$as$u20$dashmap..t..Map$LT$K$C$V$C$S$GT$$GT$6_entry17h*
-  .text._ZN86_$LT$serde_json..raw..BorrowedRawDeserializer$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
   .text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$15serialize_value17h*
   .text._ZN87_$LT$core..future..poll_fn..PollFn$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
   .text._ZN87_$LT$serde_json..value..de..MapRefDeserializer$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h*
@@ -1876,6 +1874,7 @@ SECTIONS { .text.start_up : {
   .text._ZN8dsh_core5agent8registry6Agents9create_as28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN8dsh_core6launch6Launch9open_door17h*
   .text._ZN8dsh_core7session3log7Session5local17h*
+  .text._ZN8dsh_core7session3log7Session6detach28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN8dsh_core7session3log7Session7reached28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN8dsh_core8commands7Command3new17h*
   .text._ZN8dsh_wire10connection10Connection3new17h*
@@ -1900,6 +1899,7 @@ SECTIONS { .text.start_up : {
   .text._ZN97_$LT$futures_util..future..join_all..JoinAll$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
   .text._ZN97_$LT$serde_path_to_error..de..TrackedSeed$LT$X$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h*
   .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_str17h*
+  .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_unit17h*
   .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
   .text._ZN98_$LT$futures_util..future..either..Either$LT$A$C$B$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
   .text._ZN98_$LT$serde_json..value..de..BorrowedCowStrDeserializer$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
@@ -2012,7 +2012,6 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3str21_$LT$impl$u20$str$GT$11starts_with17h*
   .text._ZN4core4hash11BuildHasher8hash_one17h*
   .text._ZN4core4iter6traits8iterator8Iterator12try_for_each17h*
-  .text._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
   .text._ZN5alloc11collections5btree3fix178_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Owned$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$$GT$29fix_right_border_of_plentiful17h*
   .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$12remove_entry17h*
   .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$27bulk_build_from_sorted_iter17h*
@@ -2049,7 +2048,6 @@ SECTIONS { .text.start_up : {
   .text._ZN8dsh_core8commands7Command3new17h*
   .text._ZN8dsh_core8commands7Command9arguments17h*
   .text._ZN95_$LT$serde_path_to_error..de..Deserializer$LT$D$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
-  .text._ZN98_$LT$core..iter..adapters..rev..Rev$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
   .text._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN9dsh_store6review9snapshots7windows9Snapshots3new17h*
@@ -2158,7 +2156,6 @@ SECTIONS { .text.start_up : {
   .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
   .text._ZN5tokio4sync5mutex14Mutex$LT$T$GT$4lock28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6concat17h*
-  .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
   .text._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
   .text._ZN6anyhow7context92_$LT$impl$u20$anyhow..Context$LT$T$C$E$GT$$u20$for$u20$core..result..Result$LT$T$C$E$GT$$GT$12with_context17h*
   .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -2301,14 +2298,13 @@ SECTIONS { .text.start_up : {
 *.dsh_world.*(
   .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std4sync4mpmc5wakerNtB5_9SyncWaker10disconnect*
   .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std4sync4mpmc5wakerNtB5_9SyncWaker6notify*
-  .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std4sync4mpmc5wakerNtB5_9SyncWaker8register*
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
   .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
   .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
   .text._ZN102_$LT$tokio..runtime..blocking..task..BlockingTask$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
-  .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+  .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
   .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
   .text._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
   .text._ZN108_$LT$alloc..collections..btree..map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
@@ -2318,6 +2314,7 @@ SECTIONS { .text.start_up : {
   .text._ZN10dsh_kernel5event46_$LT$impl$u20$dsh_kernel..context..Context$GT$6listen17h*
   .text._ZN10dsh_kernel6plugin11PluginEntry2of28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN10dsh_kernel7effects7Effects3add17h*
+  .text._ZN10dsh_kernel7service46_$LT$impl$u20$dsh_kernel..context..Context$GT$3get17h*
   .text._ZN10dsh_kernel7service46_$LT$impl$u20$dsh_kernel..context..Context$GT$7provide17h*
   .text._ZN10dsh_kernel7service46_$LT$impl$u20$dsh_kernel..context..Context$GT$7provide28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN10dsh_kernel8registry21Registry$LT$V$C$K$GT$6insert17h*
@@ -2352,13 +2349,11 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr146drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_world..lsp..StdioLsp$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr148drop_in_place$LT$$u5b$futures_util..future..maybe_done..MaybeDone$LT$dsh_kernel..context..Context..dispose..$u7b$$u7b$closure$u7d$$u7d$$GT$$u5d$$GT$17h*
   .text._ZN4core3ptr149drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_world..files..fs..Files$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr153drop_in_place$LT$std..sync..once_lock..OnceLock$LT$core..result..Result$LT$std..path..PathBuf$C$alloc..sync..Arc$LT$std..io..error..Error$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr155drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_world..files..disk..LocalDisk$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr156drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_world..terminals..PtyTerminals$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr158drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_world..process..shell..BashShell$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr159drop_in_place$LT$$u5b$futures_util..future..maybe_done..MaybeDone$LT$dsh_world..process..sandbox..scope..Scope..close..$u7b$$u7b$closure$u7d$$u7d$$GT$$u5d$$GT$17h*
   .text._ZN4core3ptr163drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_world..process..sandbox..LocalSandbox$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr164drop_in_place$LT$core..result..Result$LT$core..result..Result$LT$dsh_core..files..disk..Globbed$C$anyhow..Error$GT$$C$tokio..runtime..task..error..JoinError$GT$$GT$17h*
   .text._ZN4core3ptr164drop_in_place$LT$dsh_kernel..plugin..PluginEntry..of$LT$dsh_world..process..local..LocalSubprocess$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr166drop_in_place$LT$$LT$dsh_world..terminals..PtyTerminals$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
   .text._ZN4core3ptr173drop_in_place$LT$$LT$dsh_world..process..sandbox..LocalSandbox$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -2374,21 +2369,15 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr37drop_in_place$LT$globset..GlobSet$GT$17h*
   .text._ZN4core3ptr385drop_in_place$LT$tokio..runtime..task..core..Stage$LT$tokio..runtime..blocking..task..BlockingTask$LT$dsh_world..files..disk..blocking$LT$std..path..PathBuf$C$$LT$dsh_world..files..disk..LocalDisk$u20$as$u20$dsh_core..files..disk..Disk$GT$..canonicalize..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr392drop_in_place$LT$dsh_kernel..event..$LT$impl$u20$dsh_kernel..context..Context$GT$..on_parallel$LT$dsh_core..safety..ModeChanging$C$dsh_world..terminals..PtyTerminals..close_wider..$u7b$$u7b$closure$u7d$$u7d$$C$$LT$dsh_world..terminals..PtyTerminals$u20$as$u20$dsh_kernel..plugin..Plugin$GT$..apply..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr394drop_in_place$LT$tokio..runtime..task..core..Stage$LT$tokio..runtime..blocking..task..BlockingTask$LT$dsh_world..files..disk..until_dropped$LT$dsh_core..files..disk..Globbed$C$$LT$dsh_world..files..disk..LocalDisk$u20$as$u20$dsh_core..files..disk..Disk$GT$..glob..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr414drop_in_place$LT$tokio..runtime..task..core..Stage$LT$tokio..runtime..blocking..task..BlockingTask$LT$dsh_world..files..disk..blocking$LT$core..option..Option$LT$dsh_core..files..disk..Stat$GT$$C$$LT$dsh_world..files..disk..LocalDisk$u20$as$u20$dsh_core..files..disk..Disk$GT$..stat..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
   .text._ZN4core3ptr439drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$dsh_world..files..disk..blocking$LT$std..path..PathBuf$C$$LT$dsh_world..files..disk..LocalDisk$u20$as$u20$dsh_core..files..disk..Disk$GT$..canonicalize..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$17h*
   .text._ZN4core3ptr43drop_in_place$LT$ignore..walk..DirEntry$GT$17h*
-  .text._ZN4core3ptr448drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$dsh_world..files..disk..until_dropped$LT$dsh_core..files..disk..Globbed$C$$LT$dsh_world..files..disk..LocalDisk$u20$as$u20$dsh_core..files..disk..Disk$GT$..glob..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$17h*
   .text._ZN4core3ptr45drop_in_place$LT$dsh_world..lsp..StdioLsp$GT$17h*
   .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
   .text._ZN4core3ptr468drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$dsh_world..files..disk..blocking$LT$core..option..Option$LT$dsh_core..files..disk..Stat$GT$$C$$LT$dsh_world..files..disk..LocalDisk$u20$as$u20$dsh_core..files..disk..Disk$GT$..stat..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$17h*
-  .text._ZN4core3ptr46drop_in_place$LT$ignore..walk..WalkBuilder$GT$17h*
-  .text._ZN4core3ptr47drop_in_place$LT$ignore..dir..IgnoreBuilder$GT$17h*
   .text._ZN4core3ptr47drop_in_place$LT$ignore..walk..FnVisitorImp$GT$17h*
-  .text._ZN4core3ptr48drop_in_place$LT$dsh_core..files..disk..Walk$GT$17h*
   .text._ZN4core3ptr50drop_in_place$LT$$u5b$globset..glob..Glob$u5d$$GT$17h*
-  .text._ZN4core3ptr51drop_in_place$LT$dsh_core..files..disk..Globbed$GT$17h*
   .text._ZN4core3ptr54drop_in_place$LT$dsh_world..process..local..Config$GT$17h*
   .text._ZN4core3ptr54drop_in_place$LT$tokio..runtime..scheduler..Handle$GT$17h*
   .text._ZN4core3ptr55drop_in_place$LT$dsh_world..files..documents..State$GT$17h*
@@ -2398,29 +2387,21 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr57drop_in_place$LT$dsh_world..lsp..config..ServerConfig$GT$17h*
   .text._ZN4core3ptr57drop_in_place$LT$dsh_world..process..shell..BashShell$GT$17h*
   .text._ZN4core3ptr58drop_in_place$LT$tokio..sync..batch_semaphore..Acquire$GT$17h*
-  .text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h*
   .text._ZN4core3ptr62drop_in_place$LT$dsh_world..process..environment..Scrubber$GT$17h*
   .text._ZN4core3ptr62drop_in_place$LT$dsh_world..process..sandbox..LocalSandbox$GT$17h*
   .text._ZN4core3ptr63drop_in_place$LT$alloc..vec..Vec$LT$globset..glob..Glob$GT$$GT$17h*
   .text._ZN4core3ptr63drop_in_place$LT$dsh_world..process..local..LocalSubprocess$GT$17h*
   .text._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h*
-  .text._ZN4core3ptr69drop_in_place$LT$core..option..Option$LT$ignore..walk..Sorter$GT$$GT$17h*
-  .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$GT$17h*
-  .text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$ignore..gitignore..Gitignore$GT$$GT$17h*
   .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$globset..GlobSetMatchStrategy$GT$$GT$17h*
   .text._ZN4core3ptr75drop_in_place$LT$tokio_util..sync..cancellation_token..guard..DropGuard$GT$17h*
   .text._ZN4core3ptr76drop_in_place$LT$tokio_util..sync..cancellation_token..CancellationToken$GT$17h*
   .text._ZN4core3ptr80drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$dsh_core..files..disk..Disk$GT$$GT$17h*
-  .text._ZN4core3ptr81drop_in_place$LT$$u5b$$LP$std..path..PathBuf$C$alloc..string..String$RP$$u5d$$GT$17h*
   .text._ZN4core3ptr81drop_in_place$LT$alloc..sync..Arc$LT$dsh_world..files..documents..Buffers$GT$$GT$17h*
-  .text._ZN4core3ptr82drop_in_place$LT$dsh_world..files..search..walker..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-  .text._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$dsh_world..files..include..Include$GT$$GT$17h*
   .text._ZN4core3ptr90drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$dsh_core..files..documents..Documents$GT$$GT$17h*
   .text._ZN4core3ptr94drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$dsh_core..process..subprocess..Subprocess$GT$$GT$17h*
   .text._ZN4core3ptr95drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dsh_world..terminals..Entry$GT$$GT$$GT$17h*
   .text._ZN4core3ptr97drop_in_place$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
   .text._ZN4core4hash11BuildHasher8hash_one17h*
-  .text._ZN4core4iter6traits8iterator8Iterator5unzip17h*
   .text._ZN4core4iter8adapters11try_process17h*
   .text._ZN4core5array40_$LT$impl$u20$$u5b$T$u3b$$u20$N$u5d$$GT$7try_map17h*
   .text._ZN4core5slice4sort6shared9smallsort11insert_tail17h*
@@ -2503,7 +2484,6 @@ SECTIONS { .text.start_up : {
   .text._ZN89_$LT$ignore..walk..FnBuilder$LT$F$GT$$u20$as$u20$ignore..walk..ParallelVisitorBuilder$GT$5build17h*
   .text._ZN89_$LT$serde_path_to_error..de..MapAccess$LT$X$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h*
   .text._ZN89_$LT$serde_path_to_error..de..MapAccess$LT$X$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
-  .text._ZN92_$LT$ExtendT$u20$as$u20$core..iter..traits..collect..default_extend..SpecExtend$LT$I$GT$$GT$6extend17h*
   .text._ZN94_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$core..convert..From$LT$$u5b$T$u3b$$u20$N$u5d$$GT$$GT$4from17h*
   .text._ZN95_$LT$serde_path_to_error..de..Deserializer$LT$D$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_map17h*
   .text._ZN95_$LT$serde_path_to_error..de..Deserializer$LT$D$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_option17h*
@@ -2521,7 +2501,6 @@ SECTIONS { .text.start_up : {
   .text._ZN9dsh_world5files4disk6follow17h*
   .text._ZN9dsh_world5files6search4walk28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN9dsh_world5files6search6walker17h*
-  .text._ZN9dsh_world5files6search6walker28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN9dsh_world7plugins17h*
   .text._ZN9dsh_world7process11environment8Scrubber3new17h*
   .text._ZN9dsh_world7process13keep_if_asked17h*
@@ -2621,19 +2600,17 @@ SECTIONS { .text.start_up : {
   .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
   .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
-  .text._ZN4core3ptr113drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$std..thread..scoped..ScopedJoinHandle$LT$$LP$$RP$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr119drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$crossbeam_deque..deque..Worker$LT$ignore..walk..Message$GT$$GT$$GT$17h*
   .text._ZN4core3ptr119drop_in_place$LT$core..iter..adapters..rev..Rev$LT$alloc..vec..into_iter..IntoIter$LT$ignore..walk..Message$GT$$GT$$GT$17h*
   .text._ZN4core3ptr184drop_in_place$LT$std..sync..poison..rwlock..RwLock$LT$std..collections..hash..map..HashMap$LT$std..ffi..os_str..OsString$C$alloc..sync..Weak$LT$ignore..dir..IgnoreInner$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr211drop_in_place$LT$alloc..vec..Vec$LT$regex_automata..util..pool..inner..CacheLine$LT$std..sync..poison..mutex..Mutex$LT$alloc..vec..Vec$LT$alloc..boxed..Box$LT$alloc..vec..Vec$LT$usize$GT$$GT$$GT$$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr212drop_in_place$LT$core..iter..adapters..map..Map$LT$alloc..vec..into_iter..IntoIter$LT$ignore..walk..Worker$GT$$C$ignore..walk..WalkParallel..visit..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-  .text._ZN4core3ptr40drop_in_place$LT$ignore..dir..Ignore$GT$17h*
   .text._ZN4core3ptr41drop_in_place$LT$ignore..types..Types$GT$17h*
   .text._ZN4core3ptr41drop_in_place$LT$ignore..walk..Worker$GT$17h*
   .text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
   .text._ZN4core3ptr45drop_in_place$LT$ignore..dir..IgnoreInner$GT$17h*
-  .text._ZN4core3ptr47drop_in_place$LT$ignore..walk..WalkParallel$GT$17h*
   .text._ZN4core3ptr48drop_in_place$LT$$u5b$std..fs..DirEntry$u5d$$GT$17h*
+  .text._ZN4core3ptr48drop_in_place$LT$ignore..walk..ReadDirResult$GT$17h*
   .text._ZN4core3ptr49drop_in_place$LT$ignore..gitignore..Gitignore$GT$17h*
   .text._ZN4core3ptr50drop_in_place$LT$$u5b$ignore..walk..Stack$u5d$$GT$17h*
   .text._ZN4core3ptr52drop_in_place$LT$ignore..incremental..RootIgnore$GT$17h*
@@ -2644,8 +2621,6 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$ignore..types..FileTypeDef$GT$$GT$17h*
   .text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$ignore..gitignore..Gitignore$GT$$GT$17h*
   .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$globset..GlobSetMatchStrategy$GT$$GT$17h*
-  .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$ignore..Error$GT$$GT$17h*
-  .text._ZN4core3ptr77drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$std..fs..DirEntry$GT$$GT$17h*
   .text._ZN4core4hash11BuildHasher8hash_one17h*
   .text._ZN4core4iter8adapters3map12map_try_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
@@ -2662,7 +2637,6 @@ SECTIONS { .text.start_up : {
   .text._ZN6ignore4walk11WalkBuilder14build_parallel17h*
   .text._ZN6ignore4walk11WalkBuilder5empty17h*
   .text._ZN6ignore4walk12WalkParallel5visit17h*
-  .text._ZN6ignore4walk17should_skip_entry17h*
   .text._ZN6ignore5types5Types5empty17h*
   .text._ZN6ignore9gitignore16GitignoreBuilder12build_global17h*
   .text._ZN6ignore9gitignore16GitignoreBuilder5build17h*
@@ -2682,12 +2656,13 @@ SECTIONS { .text.start_up : {
 )
 *.inotify.*(
   .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9downgrade17h*
+  .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
   .text._ZN5alloc4sync17Weak$LT$T$C$A$GT$7upgrade17h*
   .text._ZN67_$LT$inotify..fd_guard..FdGuard$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
-  .text._ZN74_$LT$inotify..watches..WatchDescriptor$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
   .text._ZN7inotify7inotify7Inotify11read_events17h*
   .text._ZN7inotify7inotify7Inotify4init17h*
-  .text._ZN82_$LT$inotify..events..Events$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+  .text._ZN7inotify7inotify7Inotify5close17h*
+  .text._ZN7inotify7watches7Watches6remove17h*
 )
 *.itoa.*(
   .text._ZN38_$LT$u32$u20$as$u20$itoa..Unsigned$GT$3fmt17h*
@@ -2704,12 +2679,12 @@ SECTIONS { .text.start_up : {
   .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
 )
 *.jsonrpsee_core.*(
+  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._ZN101_$LT$$RF$mut$u20$jsonrpsee_core..server..method_response..BoundedWriter$u20$as$u20$std..io..Write$GT$5write17h*
   .text._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
   .text._ZN10serde_json3raw12to_raw_value17h*
   .text._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..Value$GT$9serialize17h*
   .text._ZN132_$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$u20$as$u20$jsonrpsee_core..traits..ToRpcParams$GT$13to_rpc_params17h*
-  .text._ZN141_$LT$$LT$serde_json..raw..RawKey$u20$as$u20$serde_core..de..Deserialize$GT$..deserialize..FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
   .text._ZN14jsonrpsee_core6server10rpc_module24mock_subscription_permit17h*
   .text._ZN14jsonrpsee_core6server10rpc_module7Methods13mut_callbacks17h*
   .text._ZN14jsonrpsee_core6server10rpc_module7Methods17verify_and_insert17h*
@@ -2796,13 +2771,10 @@ SECTIONS { .text.start_up : {
 *.notify.*(
   .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std4sync4mpmc5wakerNtB5_9SyncWaker10disconnect*
   .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std4sync4mpmc5wakerNtB5_9SyncWaker6notify*
-  .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std4sync4mpmc5wakerNtB5_9SyncWaker8register*
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
   .text._RNvXs2_NtNtCsjrHSEGnQ3l9_3std4hash6randomNtB5_13DefaultHasherNtNtCsgEmfK2I1SDS_4core4hash6Hasher5write*
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
-  .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
-  .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
   .text._ZN3mio4poll8Registry8register17h*
   .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
   .text._ZN3std4sync4mpmc15Sender$LT$T$GT$4send17h*
@@ -2813,7 +2785,6 @@ SECTIONS { .text.start_up : {
   .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$10start_send17h*
   .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4read17h*
   .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv17h*
-  .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv28_$u7b$$u7b$closure$u7d$$u7d$17h*
   .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4send17h*
   .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$8try_recv17h*
   .text._ZN3std4sync4mpmc7channel17h*
@@ -2826,23 +2797,27 @@ SECTIONS { .text.start_up : {
   .text._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
   .text._ZN4core3ops8function6FnOnce9call_once17h*
   .text._ZN4core3ptr100drop_in_place$LT$alloc..vec..Vec$LT$inotify..events..Event$LT$std..ffi..os_str..OsString$GT$$GT$$GT$17h*
+  .text._ZN4core3ptr106drop_in_place$LT$$LP$inotify..watches..WatchDescriptor$C$alloc..vec..Vec$LT$std..path..PathBuf$GT$$RP$$GT$17h*
   .text._ZN4core3ptr114drop_in_place$LT$$u5b$$LP$core..option..Option$LT$std..path..PathBuf$GT$$C$notify_types..event..Event$RP$$u5d$$GT$17h*
   .text._ZN4core3ptr127drop_in_place$LT$alloc..vec..Vec$LT$$LP$core..option..Option$LT$std..path..PathBuf$GT$$C$notify_types..event..Event$RP$$GT$$GT$17h*
+  .text._ZN4core3ptr129drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$notify..inotify..EventLoopMsg$GT$$GT$$GT$17h*
+  .text._ZN4core3ptr130drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$alloc..boxed..Box$LT$dyn$u20$core..any..Any$u2b$core..marker..Send$GT$$GT$$GT$17h*
+  .text._ZN4core3ptr154drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..ops..function..FnOnce$LT$$LP$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Send$GT$$GT$17h*
+  .text._ZN4core3ptr154drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$notify..inotify..EventLoopMsg$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr159drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$core..result..Result$LT$$LP$$RP$$C$notify..error..Error$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr184drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$core..result..Result$LT$$LP$$RP$$C$notify..error..Error$GT$$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr196drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$alloc..alloc..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
   .text._ZN4core3ptr364drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..map..Map$LT$core..slice..iter..Iter$LT$inotify..events..Event$LT$std..ffi..os_str..OsString$GT$$GT$$C$notify..inotify..EventLoop..handle_inotify..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..iter..adapters..flatten..Flatten$LT$core..option..IntoIter$LT$inotify..events..Events$GT$$GT$$GT$$GT$17h*
   .text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
-  .text._ZN4core3ptr49drop_in_place$LT$notify..inotify..EventTarget$GT$17h*
+  .text._ZN4core3ptr43drop_in_place$LT$notify..inotify..Watch$GT$17h*
+  .text._ZN4core3ptr47drop_in_place$LT$notify..inotify..EventLoop$GT$17h*
   .text._ZN4core3ptr50drop_in_place$LT$std..sync..mpmc..waker..Waker$GT$17h*
-  .text._ZN4core3ptr57drop_in_place$LT$$u5b$notify_types..event..Event$u5d$$GT$17h*
   .text._ZN4core3ptr60drop_in_place$LT$$u5b$std..sync..mpmc..waker..Entry$u5d$$GT$17h*
+  .text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h*
+  .text._ZN4core3ptr67drop_in_place$LT$std..thread..lifecycle..Packet$LT$$LP$$RP$$GT$$GT$17h*
   .text._ZN4core3ptr70drop_in_place$LT$$u5b$$LP$notify..paths..WatchPath$C$bool$RP$$u5d$$GT$17h*
-  .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$notify_types..event..Event$GT$$GT$17h*
-  .text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$notify..inotify..EventTarget$GT$$GT$17h*
   .text._ZN4core3ptr93drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$std..sync..mpmc..zero..Inner$GT$$GT$17h*
   .text._ZN4core4hash11BuildHasher8hash_one17h*
-  .text._ZN52_$LT$Q$u20$as$u20$hashbrown..Equivalent$LT$K$GT$$GT$10equivalent17h*
   .text._ZN52_$LT$std..path..Path$u20$as$u20$core..hash..Hash$GT$4hash17h*
   .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$5entry17h*
   .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6insert17h*
@@ -2850,14 +2825,15 @@ SECTIONS { .text.start_up : {
   .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$15dying_next_back17h*
   .text._ZN5alloc11collections5btree3map5entry28VacantEntry$LT$K$C$V$C$A$GT$12insert_entry17h*
   .text._ZN5alloc11collections5btree4node115NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$16push_with_handle17h*
-  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
-  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6remove17h*
+  .text._ZN5alloc11collections5btree8navigate263_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Dying$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$$GT$16deallocating_end17h*
+  .text._ZN5alloc11collections5btree8navigate263_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Dying$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$$GT$17deallocating_next17h*
+  .text._ZN5alloc11collections5btree8navigate39LazyLeafRange$LT$BorrowType$C$K$C$V$GT$10init_front17h*
+  .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
   .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
   .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_zeroed_in17h*
-  .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+  .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
   .text._ZN67_$LT$notify..inotify..INotifyWatcher$u20$as$u20$notify..Watcher$GT$10watch_with17h*
   .text._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
-  .text._ZN6notify5paths13reported_path17h*
   .text._ZN6notify7inotify14INotifyWatcher18from_event_handler17h*
   .text._ZN6notify7inotify21read_available_events17h*
   .text._ZN6notify7inotify9EventLoop14handle_inotify17h*
@@ -2870,21 +2846,25 @@ SECTIONS { .text.start_up : {
   .text._ZN79_$LT$alloc..vec..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN7inotify7watches7Watches3add17h*
   .text._ZN81_$LT$std..sync..mpmc..list..Channel$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+  .text._ZN81_$LT$std..thread..lifecycle..Packet$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+  .text._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
   .text._ZN9hashbrown11rustc_entry62_$LT$impl$u20$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$GT$11rustc_entry17h*
   .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$12contains_key17h*
   .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
+  .text._ZN9hashbrown3raw13RawTableInner13drop_elements17h*
   .text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*
   .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
   .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14insert_no_grow17h*
+  .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$5clear17h*
   .text.unlikely._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
   .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
 )
 *.notify_types.*(
-  .text._ZN12notify_types5event13EventKindMask7matches17h*
-  .text._ZN12notify_types5event5Event8add_path17h*
-  .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+  .text._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
+  .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+  .text._ZN98_$LT$core..iter..adapters..rev..Rev$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
 )
 *.once_cell.*(
   .text._ZN63_$LT$once_cell..imp..Guard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -2892,7 +2872,6 @@ SECTIONS { .text.start_up : {
 )
 *.openssl_probe.*(
   .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
-  .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
 *.referencing.*(
   .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
@@ -3441,9 +3420,7 @@ SECTIONS { .text.start_up : {
   .text._RNvMs8_NtCsjrHSEGnQ3l9_3std4pathNtB5_10Components25parse_next_component_back*
   .text._RNvMs8_NtCsjrHSEGnQ3l9_3std4pathNtB5_10Components7as_path*
   .text._RNvMsC_NtCsjrHSEGnQ3l9_3std2fsNtB5_8DirEntry9file_name*
-  .text._RNvMsC_NtCsjrHSEGnQ3l9_3std2fsNtB5_8DirEntry9file_type*
   .text._RNvMs_NtNtCsjrHSEGnQ3l9_3std6thread6threadNtB4_6Thread3new*
-  .text._RNvMs_NtNtCsjrHSEGnQ3l9_3std6thread6threadNtB4_6Thread4park*
   .text._RNvMs_NtNtCsjrHSEGnQ3l9_3std6thread9spawnhookNtB4_15ChildSpawnHooks3run*
   .text._RNvMs_NtNtNtCsjrHSEGnQ3l9_3std2io8buffered9bufwriterINtB4_9BufWriterNtNtB8_5stdio9StdoutRawE9flush_bufBa_*
   .text._RNvMs_NtNtNtCsjrHSEGnQ3l9_3std2os2fd5ownedNtB4_7OwnedFd9try_clone*
@@ -3512,7 +3489,6 @@ SECTIONS { .text.start_up : {
   .text.unlikely._RINvMNtNtCsjrHSEGnQ3l9_3std4sync9once_lockINtB3_8OnceLockINtNtB5_14reentrant_lock13ReentrantLockINtNtCsgEmfK2I1SDS_4core4cell7RefCellINtNtNtNtB7_2io8buffered10linewriter10LineWriterNtNtB2e_5stdio9StdoutRawEEEE10initializeNCINvB2_11get_or_initNCNvB2V_6stdout0E0zEB7_*
   .text.unlikely._RINvMNtNtCsjrHSEGnQ3l9_3std4sync9once_lockINtB3_8OnceLockINtNtNtB5_6poison5mutex5MutexINtNtNtNtB7_2io8buffered9bufreader9BufReaderNtNtB1t_5stdio8StdinRawEEE10initializeNCINvB2_11get_or_initNCNvB26_5stdin0E0zEB7_*
   .text.unlikely._RINvNvMs2_NtCslNYArtu3iFV_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECsjrHSEGnQ3l9_3std*
-  .text.unlikely._RNvMNtNtNtCsjrHSEGnQ3l9_3std4sync4mpmc7contextNtB2_7Context3new*
   .text.unlikely._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex14lock_contended*
   .text.unlikely._RNvMs0_NtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync4once5futexNtB5_4Once4call*
   .text.unlikely._RNvMs3_NtCslNYArtu3iFV_5alloc7raw_vecINtB5_6RawVecINtNtB7_3vec3VechEE8grow_oneCsjrHSEGnQ3l9_3std*
@@ -3524,7 +3500,6 @@ SECTIONS { .text.start_up : {
 )
 *.tempfile.*(
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
-  .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
 )
 *.tokio.*(
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
@@ -3755,11 +3730,8 @@ SECTIONS { .text.start_up : {
 *.tower_lsp.*(
   .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
   .text._ZN10serde_core2de12Deserializer24__deserialize_content_v117h*
-  .text._ZN10serde_json2de21Deserializer$LT$R$GT$11parse_ident17h*
-  .text._ZN10serde_json2de21Deserializer$LT$R$GT$12ignore_value17h*
   .text._ZN10serde_json2de21Deserializer$LT$R$GT$12parse_number17h*
   .text._ZN10serde_json2de21Deserializer$LT$R$GT$13parse_integer17h*
-  .text._ZN10serde_json2de21Deserializer$LT$R$GT$14ignore_integer17h*
   .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
   .text._ZN15futures_channel4mpsc17Receiver$LT$T$GT$12next_message17h*
   .text._ZN15futures_channel4mpsc17Receiver$LT$T$GT$5close17h*

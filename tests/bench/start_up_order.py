@@ -3,7 +3,7 @@
 
 Needs valgrind, and a release binary with its symbols, no folded functions and lld's map:
 
-    cargo rustc --release --bin dsh -- -C strip=none -C link-arg=-Wl,--icf=none,-Map=link.map
+    DSH_PLAIN_LINK=1 cargo rustc --release --bin dsh -- -C strip=none -C link-arg=-Wl,-Map=link.map
     tests/bench/start_up_order.py target/release/dsh link.map
 """
 

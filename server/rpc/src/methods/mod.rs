@@ -82,7 +82,7 @@ impl Table {
                         let failure = failure_of(&error);
                         RpcError::new(RpcError::REQUEST_FAILED, &failure.code, failure.message)
                     })?;
-                    M::encode(&result).map_err(RpcError::internal)
+                    serde_json::value::to_raw_value(&result).map_err(RpcError::internal)
                 }
                 .boxed()
             }),

@@ -33,7 +33,7 @@ pub(super) struct Stamp(pub(super) u64, pub(super) u64);
 impl Index {
     pub(super) fn load(root: &Path) -> Self {
         let text = fs::read_to_string(root.join(FILE_NAME)).unwrap_or_default();
-        let index = serde_json::from_str::<Self>(&text).ok();
+        let index = jiter::serde::from_str::<Self>(&text).ok();
         index
             .filter(|index| index.version == VERSION)
             .unwrap_or_else(|| Self { version: VERSION, sessions: HashMap::new() })
