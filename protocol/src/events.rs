@@ -281,6 +281,14 @@ macro_rules! built_in_events {
         /// The event types that every reader knows.
         pub const BUILT_IN_TYPES: &[&str] = &[$($name),*];
 
+        /// The entry of [`BUILT_IN_TYPES`] with this name.
+        pub fn built_in_type(name: &str) -> Option<&'static str> {
+            match name {
+                $($name => Some($name),)*
+                _ => None,
+            }
+        }
+
         pub(crate) fn schemas(
             generator: &mut schemars::SchemaGenerator,
         ) -> serde_json::Map<String, serde_json::Value> {

@@ -4,6 +4,7 @@ pub mod editor;
 pub mod events;
 mod failure;
 pub mod interaction;
+mod log_line;
 pub mod message;
 pub mod methods;
 pub mod model;

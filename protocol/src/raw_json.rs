@@ -26,7 +26,7 @@ impl RawJson {
     }
 
     /// The caller has checked that `range` of `block` is one value.
-    pub fn within(block: &Arc<String>, range: Range<usize>) -> Self {
+    pub(crate) fn within(block: &Arc<String>, range: Range<usize>) -> Self {
         Self(Text::Part(block.clone(), range))
     }
 

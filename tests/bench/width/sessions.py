@@ -1,5 +1,6 @@
 """Many sessions, long sessions and reloads."""
 
+import math
 import time
 from collections.abc import Iterator
 
@@ -118,12 +119,14 @@ def _list(door: Door, filters: dict[str, str | int]) -> tuple[Cost, int]:
 def long_session(door: Door, events: int) -> Iterator[Sample]:
     # Uncompacted, the dense history is six times the largest window, and would be summarized.
     door.configure({"id": "compaction", "config": {"automatic": False}})
+    # A one-shot run cannot resume without taking a turn too.
+    goal = math.inf if isinstance(door, OneShot) else _OPEN_GOAL
     shapes = (("streamed", 45, False), ("compacted", 0, True), ("dense", 0, False))
     for name, chunks, compacts in shapes:
         logs.store(door.home, name, door.trial.workspace, events, chunks, compacts)
         shape = f"{chunks + 5} events a step{', compacted' * compacts}"
         cost = Cost.median(door.start(name) for _ in range(RUNS))
-        missed = f"{_OPEN_GOAL * MS:.0f} ms" if cost.wall > _OPEN_GOAL else ""
+        missed = f"{_OPEN_GOAL * MS:.0f} ms" if cost.wall > goal else ""
         yield Sample(f"Resuming from spawn, at {shape}", cost, missed=missed)
         done = door.turn()
         kept = done.exchanges[0].body().count(logs.PROSE.encode())

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use dsh_protocol::RawJson;
 use dsh_protocol::events::{
-    BUILT_IN_TYPES, EventData, HeaderLogged, SessionEvent, SessionHeader, SurfaceOp,
+    EventData, HeaderLogged, SessionEvent, SessionHeader, SurfaceOp, built_in_type,
 };
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -128,7 +128,7 @@ impl Session {
 
     /// Logs an ignorable event whose type is known only at run time. The model does not see it.
     pub fn append_foreign(&self, kind: String, data: &Value) -> Result<Arc<SessionEvent>> {
-        ensure!(!BUILT_IN_TYPES.contains(&&*kind), "`{kind}` events are written by dsh alone");
+        ensure!(built_in_type(&kind).is_none(), "`{kind}` events are written by dsh alone");
         self.commit(kind.into(), true, data, None)
     }
 

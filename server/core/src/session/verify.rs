@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use dsh_protocol::events::BUILT_IN_TYPES;
+use dsh_protocol::events::built_in_type;
 use dsh_protocol::message::Source;
 
 use super::history::History;
@@ -30,7 +30,7 @@ pub fn verify(stored: &StoredSession) -> Result<usize> {
 /// Fails if the log holds an event that this build neither knows nor may skip.
 pub(super) fn check_types(stored: &StoredSession) -> Result<()> {
     let mut needed = stored.events.iter().filter(|event| !event.ignorable);
-    match needed.find(|event| !BUILT_IN_TYPES.contains(&&*event.kind)) {
+    match needed.find(|event| built_in_type(&event.kind).is_none()) {
         None => Ok(()),
         Some(unknown) => Err(fail!(
             "UNKNOWN_EVENT_TYPE",

@@ -3,7 +3,6 @@
 mod commands;
 mod file;
 mod index;
-mod line;
 mod listing;
 mod parse;
 mod search;

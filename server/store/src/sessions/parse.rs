@@ -8,11 +8,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use dsh_core::session::{StoredSession, expect_allocations, in_parts};
 use dsh_core::{Failure, fail};
-use dsh_protocol::events::{LOG_VERSION, SessionHeader};
+use dsh_protocol::events::{LOG_VERSION, SessionEvent, SessionHeader};
 use memchr::{memchr_iter, memrchr};
 use serde::Deserialize;
 
-use super::line::Entry;
 use super::store::Place;
 
 const BYTES_PER_THREAD: usize = 512 << 10;
@@ -35,6 +34,15 @@ struct Line {
     length: u64,
     has_line_break: bool,
     entry: Entry,
+}
+
+enum Entry {
+    /// With its seq at hand, since each look into an event is a cache miss.
+    Event(u64, Arc<SessionEvent>),
+    Blank,
+    Invalid {
+        column: usize,
+    },
 }
 
 pub(super) fn read(place: &Place) -> Result<Parsed> {
@@ -143,7 +151,12 @@ fn split(block: Vec<u8>, lines: &mut Vec<Line>) {
     let ends = memchr_iter(b'\n', block.as_bytes()).map(|index| index + 1);
     for end in ends.chain((!block.ends_with('\n')).then_some(block.len())) {
         let (length, has_line_break) = ((end - start) as u64, block[..end].ends_with('\n'));
-        lines.push(Line { length, has_line_break, entry: Entry::parse(&block, start..end) });
+        let entry = match SessionEvent::from_line(&block, start..end) {
+            Ok(event) => Entry::Event(event.seq, Arc::new(event)),
+            Err(_) if block[start..end].trim_ascii().is_empty() => Entry::Blank,
+            Err(error) => Entry::Invalid { column: error.column() },
+        };
+        lines.push(Line { length, has_line_break, entry });
         start = end;
     }
 }

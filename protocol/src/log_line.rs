@@ -3,32 +3,21 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use dsh_protocol::RawJson;
-use dsh_protocol::events::{BUILT_IN_TYPES, SessionEvent, SurfaceOp};
 use jiter::{Jiter, NumberInt};
 
-pub(super) enum Entry {
-    /// With its seq at hand, since each look into an event is a cache miss.
-    Event(u64, Arc<SessionEvent>),
-    Blank,
-    Invalid {
-        column: usize,
-    },
-}
+use crate::RawJson;
+use crate::events::{SessionEvent, SurfaceOp, built_in_type};
 
-impl Entry {
-    pub(super) fn parse(block: &Arc<String>, line: Range<usize>) -> Self {
+impl SessionEvent {
+    /// The event may hold on to `block`, of which `line` is a part.
+    pub fn from_line(block: &Arc<String>, line: Range<usize>) -> serde_json::Result<Self> {
         let text = block[line.clone()].trim_end();
         let quick = as_written(block, line.start..line.start + text.len());
-        match quick.map_or_else(|| serde_json::from_str(text), Ok) {
-            Ok(event) => Self::Event(event.seq, Arc::new(event)),
-            Err(_) if block[line].trim_ascii().is_empty() => Self::Blank,
-            Err(error) => Self::Invalid { column: error.column() },
-        }
+        quick.map_or_else(|| serde_json::from_str(text), Ok)
     }
 }
 
-/// Reads a line whose fields are in the order that dsh writes them, three times as fast as serde
+/// Reads a line whose fields are in the order that dsh writes them, twice as fast as serde
 /// does: it checks `data` with SIMD, and copies nothing. serde judges every other line.
 fn as_written(block: &Arc<String>, line: Range<usize>) -> Option<SessionEvent> {
     let mut json = Jiter::new(block[line.clone()].as_bytes());
@@ -50,8 +39,7 @@ fn as_written(block: &Arc<String>, line: Range<usize>) -> Option<SessionEvent> {
     let time = number(&mut json)?;
     expect(&mut json, "type")?;
     let kind = json.next_str().ok()?;
-    let known = BUILT_IN_TYPES.iter().find(|known| **known == kind);
-    let kind = known.map_or_else(|| kind.to_owned().into(), |known| (*known).into());
+    let kind = built_in_type(kind).map_or_else(|| kind.to_owned().into(), Into::into);
     expect(&mut json, "data")?;
     let data = RawJson::within(block, span(&mut json)?);
     let (mut ignorable, mut surface_op) = (false, None);
