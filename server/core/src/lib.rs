@@ -22,6 +22,7 @@ pub mod process;
 pub mod prompt;
 pub mod review;
 pub mod safety;
+mod seal;
 pub mod session;
 pub mod settings;
 pub mod subagents;

@@ -9,10 +9,10 @@ use std::time::UNIX_EPOCH;
 use anyhow::Result;
 use dsh_core::fail;
 use dsh_core::session::in_parts;
-use dsh_protocol::session::{ListParams, SessionList};
+use dsh_protocol::session::{ListParams, SessionList, SessionSummary};
 use parking_lot::Mutex;
 
-use super::index::{Index, Stamp};
+use super::index::{Entry, Index, Stamp};
 use super::search::Query;
 use super::store::{EXTENSION, is_valid_id};
 use super::summary::Summarizer;
@@ -51,17 +51,40 @@ pub(super) fn list(root: &Path, params: &ListParams) -> Result<SessionList> {
         (newest_first(root), index.join().expect("loading the index does not panic"))
     });
     let logs = logs?;
-    let mut unseen = &logs[logs.partition_point(|log| after.is_some_and(|it| log.rank() >= it))..];
+    let unseen = &logs[logs.partition_point(|log| after.is_some_and(|it| log.rank() >= it))..];
+    // One more than a page tells whether there is a next.
+    let (wanted, cwd) = (limit.saturating_add(1), params.cwd.as_deref());
+    let (mut sessions, learned) = summarize(root, &index, unseen, cwd, query, wanted);
+    let has_more = sessions.len() > limit;
+    sessions.truncate(limit);
+    let last = sessions.last().filter(|_| has_more);
+    let cursor = last.map(|last| format!("{}.{}", last.updated_at, last.session_id));
+    if !learned.is_empty() || index.sessions.len() > logs.len() {
+        let present: HashSet<_> = logs.iter().map(|log| &log.id).collect();
+        index.sessions.retain(|id, _| present.contains(id));
+        index.sessions.extend(learned);
+        index.save(root);
+    }
+    Ok(SessionList { sessions, cursor })
+}
+
+/// At least `wanted` summaries if there are as many, and the entries that the index lacked.
+fn summarize(
+    root: &Path,
+    index: &Index,
+    mut unseen: &[Log],
+    cwd: Option<&str>,
+    query: Option<Query>,
+    wanted: usize,
+) -> (Vec<SessionSummary>, Vec<(String, Entry)>) {
     let per_thread = if query.is_some() { SEARCHES_PER_THREAD } else { SUMMARIES_PER_THREAD };
     let query = Mutex::new(query);
-    let (mut sessions, mut learned, mut batch) = (Vec::new(), Vec::new(), limit.saturating_add(1));
-    // One more than a page tells whether there is a next.
-    while sessions.len() <= limit && !unseen.is_empty() {
+    let (mut sessions, mut learned, mut batch) = (Vec::new(), Vec::new(), wanted);
+    while sessions.len() < wanted && !unseen.is_empty() {
         let logs = unseen.split_off(..batch.min(unseen.len())).unwrap_or_default();
         batch = batch.saturating_mul(2);
         let parts = in_parts(logs.len(), per_thread, |part| {
-            let mut summarizer =
-                Summarizer::new(root, &index, params.cwd.as_deref(), query.lock().clone());
+            let mut summarizer = Summarizer::new(root, index, cwd, query.lock().clone());
             let summaries = logs[part].iter().filter_map(|Log { id, stamp }| {
                 // One unreadable log must not hide the others.
                 let summary = summarizer.summarize(id, *stamp);
@@ -76,17 +99,7 @@ pub(super) fn list(root: &Path, params: &ListParams) -> Result<SessionList> {
             learned.extend(entries);
         }
     }
-    let has_more = sessions.len() > limit;
-    sessions.truncate(limit);
-    let last = sessions.last().filter(|_| has_more);
-    let cursor = last.map(|last| format!("{}.{}", last.updated_at, last.session_id));
-    if !learned.is_empty() || index.sessions.len() > logs.len() {
-        let present: HashSet<_> = logs.iter().map(|log| &log.id).collect();
-        index.sessions.retain(|id, _| present.contains(id));
-        index.sessions.extend(learned);
-        index.save(root);
-    }
-    Ok(SessionList { sessions, cursor })
+    (sessions, learned)
 }
 
 /// Every id that has a log, newest first, whatever the log holds.
