@@ -3,7 +3,7 @@
 //! No error quotes the file, since any part of it may be a key.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -40,7 +40,7 @@ impl KeyFile {
 
     pub(super) fn ensure_private(&self) -> Result<()> {
         #[cfg(unix)]
-        if let Ok(metadata) = fs::metadata(&self.path)
+        if let Ok(metadata) = std::fs::metadata(&self.path)
             && std::os::unix::fs::MetadataExt::mode(&metadata) & 0o077 != 0
         {
             let path = self.path.display();
